@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"encoding/json"
 	"maps"
 	"slices"
 	"strconv"
@@ -28,7 +29,7 @@ func asReceived(skill *upstream.Skill, req *a2a.SendMessageRequest) (*a2a.SendMe
 	if err != nil {
 		return nil, err
 	}
-	arguments, err := pdpmcp.Received(skill.Tool.InputSchema, sent)
+	arguments, err := pdpmcp.Received(json.RawMessage(skill.Tool.InputSchema), sent)
 	if err != nil {
 		return nil, invalid("%v", err)
 	}

@@ -9,7 +9,6 @@ import (
 	"sync"
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
-	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/agentpdp/agentpdp/internal/audit"
 	"github.com/agentpdp/agentpdp/internal/authorize"
@@ -30,7 +29,11 @@ func Screen(ctx context.Context, service *authorize.Service, trail *audit.Trail)
 		if holdsSecret(skill.Remote) {
 			return errors.New("its id holds a secret")
 		}
-		passed, report := pipeline.Value(ctx, plain(description{&skill.Card, skill.Tool}))
+		said := description{Skill: &skill.Card}
+		if skill.Tool != nil {
+			said.Tool = json.RawMessage(skill.Tool.Definition)
+		}
+		passed, report := pipeline.Value(ctx, plain(said))
 		if len(report.Findings) == 0 {
 			recorded.Delete(skill.ID)
 			return nil
@@ -47,7 +50,7 @@ func Screen(ctx context.Context, service *authorize.Service, trail *audit.Trail)
 
 type description struct {
 	Skill *a2a.AgentSkill `json:"skill"`
-	Tool  *mcp.Tool       `json:"tool,omitempty"`
+	Tool  json.RawMessage `json:"tool,omitempty"`
 }
 
 // describe gives a skill the description that has passed.
@@ -60,10 +63,14 @@ func describe(skill *upstream.Skill, passed any, report inspect.Report) error {
 	}
 	var clean description
 	text, _ := json.Marshal(passed) // It came from JSON.
-	if err := json.Unmarshal(text, &clean); err != nil || clean.Skill == nil || clean.Skill.ID != skill.ID ||
-		skill.Tool != nil && (clean.Tool == nil || clean.Tool.Name != skill.Tool.Name) {
+	err := json.Unmarshal(text, &clean)
+	tool := skill.Tool
+	if err == nil && tool != nil {
+		tool, err = upstream.ParseTool([]byte(clean.Tool))
+	}
+	if err != nil || clean.Skill == nil || clean.Skill.ID != skill.ID || tool != nil && tool.Name != skill.Tool.Name {
 		return errors.New("inspection would redact its id, or the form of its description")
 	}
-	skill.Card, skill.Tool = *clean.Skill, clean.Tool
+	skill.Card, skill.Tool = *clean.Skill, tool
 	return nil
 }

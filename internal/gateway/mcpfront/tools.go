@@ -29,7 +29,8 @@ const cancelGrace = 8 * time.Second
 
 func describe(skill *upstream.Skill) *mcp.Tool {
 	if skill.Tool != nil {
-		tool := *skill.Tool
+		var tool mcp.Tool
+		_ = json.Unmarshal(skill.Tool.Definition, &tool)
 		tool.Name = skill.ID
 		return &tool
 	}

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
-	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"google.golang.org/protobuf/types/known/structpb"
 )
 
@@ -68,7 +67,7 @@ type Skill struct {
 	Advertise  *bool
 	// Card describes it, under ID. Tool is the upstream's own description, and nil for an A2A skill.
 	Card a2a.AgentSkill
-	Tool *mcp.Tool
+	Tool *Tool
 	// Instance, unless nil, builds a decision's data from its arguments. Its error is fit for the caller.
 	Instance func(arguments *structpb.Struct) (*structpb.Struct, error)
 }

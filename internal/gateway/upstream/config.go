@@ -1,9 +1,16 @@
 package upstream
 
-import "regexp"
+import (
+	"regexp"
+	"time"
+)
 
-// DefaultPipeline inspects an upstream that names no other.
-const DefaultPipeline = "default"
+// The defaults of an upstream's settings.
+const (
+	DefaultPipeline     = "default"
+	DefaultTimeout      = 5 * time.Minute
+	DefaultMaxProcesses = 32
+)
 
 // Config is one entry of the gateway's upstreams. It names the files that hold credentials, and holds none itself.
 type Config struct {
@@ -11,6 +18,12 @@ type Config struct {
 	// URL is an agent's base or card URL or, with MCP, a server's endpoint. Nothing is sent to any other origin.
 	URL string
 	MCP bool
+	// Command, unless nil, is an MCP server that is started as a process and spoken to over stdio. URL is then empty.
+	Command *Command
+	// Timeout is how long a tool call may go without progress. Zero means DefaultTimeout.
+	Timeout time.Duration
+	// Resources, Prompts and Sampling each name the permission for that part of MCP. Without one it does not pass.
+	Resources, Prompts, Sampling string
 	// Permission, unless empty, covers each skill that has none of its own. Data is as in Mapping, and goes with it.
 	Permission string
 	Data       map[string]string
@@ -25,37 +38,18 @@ type Config struct {
 	Pipeline string
 }
 
-// Mapping says how one skill or tool is published.
-type Mapping struct {
-	Permission string
-	Restricted bool
-	Advertise  *bool
-	// Data has a CEL expression over `arguments` for each field of the instance.
-	Data map[string]string
-}
-
-// Auth is how the gateway proves itself to an upstream. At most one of BearerFile, Basic and OAuth is set.
-type Auth struct {
-	BearerFile string
-	Basic      *Basic
-	OAuth      *OAuth
-	// Delegated sends each call with a token for its caller. Any other credential then serves only to read the card, to
-	// list the tools, and to cancel for an operator.
-	Delegated bool
-}
-
-// Basic is HTTP basic authentication.
-type Basic struct {
-	Username, PasswordFile string
-}
-
-// OAuth gets tokens with the client credentials grant or, given RefreshTokenFile, the refresh token grant.
-type OAuth struct {
-	TokenURL, ClientID                 string
-	ClientSecretFile, RefreshTokenFile string
-	Scopes                             []string
-	// Params are added to a client credentials request, such as audience or resource.
-	Params map[string]string
+// Command says how a stdio server is started.
+type Command struct {
+	// Args is the program and its arguments. No shell reads them.
+	Args []string
+	// Env is the process's environment, beside a PATH. Nothing else of pdp's own is passed on.
+	Env map[string]string
+	// Dir is the working directory.
+	Dir string
+	// Shared has all callers use one process.
+	Shared bool
+	// MaxProcesses bounds the processes on one replica. Zero means DefaultMaxProcesses.
+	MaxProcesses int
 }
 
 // TLS names PEM files. CA replaces the system's roots, and Cert and Key are the gateway's own.

@@ -11,21 +11,31 @@ import (
 	"time"
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
-	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
 // maxSkills bounds what one upstream can offer.
 const maxSkills = 1000
+
+// Mapping says how one skill or tool is published.
+type Mapping struct {
+	Permission string
+	Restricted bool
+	Advertise  *bool
+	// Data has a CEL expression over `arguments` for each field of the instance.
+	Data map[string]string
+}
 
 // Offer is what an upstream says of itself. All its text is the upstream's own, and has not been screened.
 type Offer struct {
 	Name, Description string
 	// Skills are under the upstream's own ids. For an MCP server, Tools has the tool behind each.
 	Skills []a2a.AgentSkill
-	Tools  []*mcp.Tool
+	Tools  []*Tool
 	// Endpoint is how an agent is called. It is nil for an MCP server.
 	Endpoint  *a2a.AgentInterface
 	Streaming bool
+	// Problem, unless empty, says why the offer is only a part of what the upstream has.
+	Problem string
 }
 
 // listing is one upstream's part of the catalogue.
@@ -65,7 +75,7 @@ func (m *member) list(offer *Offer, checked time.Time, problem string, screen fu
 			s.Instance = m.instances[""]
 		}
 		if c.MCP {
-			s.Tool = clone(offer.Tools[i])
+			s.Tool = new(*offer.Tools[i])
 		}
 		if !valid {
 			l.withheld[excerpt(s.Remote)] = "its id cannot be part of an MCP tool name"

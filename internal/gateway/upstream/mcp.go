@@ -54,7 +54,8 @@ func (a *mcpAgent) discover(ctx context.Context) (*Offer, error) {
 		if size += len(text); size > a.link.maxBytes || len(offer.Tools) == maxSkills {
 			return nil, fmt.Errorf("its tools are past the limit of %d, or of %d bytes", maxSkills, a.link.maxBytes)
 		}
-		offer.Tools = append(offer.Tools, tool)
+		parsed, _ := ParseTool(text)
+		offer.Tools = append(offer.Tools, parsed)
 		offer.Skills = append(offer.Skills, a2a.AgentSkill{
 			ID: tool.Name, Name: cmp.Or(tool.Title, tool.Name), Description: cmp.Or(tool.Description, tool.Name), Tags: []string{"mcp"},
 			InputModes: []string{"application/json"}, OutputModes: []string{"text/plain", "application/json"},
