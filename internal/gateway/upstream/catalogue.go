@@ -55,6 +55,9 @@ type Upstream struct {
 	Problem string
 	// Unread says that its card or tools have not been had since this replica started.
 	Unread bool
+	// Changed says that the upstream has announced a change in what it offers. It does not wait: the offer is read again
+	// soon, and no more than once a second however often this is called.
+	Changed func()
 }
 
 // Skill is an upstream's skill or tool.

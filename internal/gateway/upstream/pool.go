@@ -19,6 +19,9 @@ import (
 	"github.com/agentpdp/agentpdp/internal/store"
 )
 
+// minRefreshGap is the least time between two readings of an upstream, however many changes it announces.
+const minRefreshGap = time.Second
+
 // Options are a Pool's surroundings. Each has a default.
 type Options struct {
 	Log *slog.Logger
@@ -48,6 +51,8 @@ type Pool struct {
 	// mu guards members and what is learned of each. It is never held across a call to an upstream or to Screen.
 	mu      sync.Mutex
 	members map[string]*member
+	// published is closed, and replaced, at each new catalogue.
+	published chan struct{}
 }
 
 // member is one upstream under one configuration.
@@ -57,6 +62,8 @@ type member struct {
 	link      *link
 	source    source
 	instances map[string]instance
+	// announced has a value while a change that the upstream announced waits to be read.
+	announced chan struct{}
 
 	// stop is nil until Run has started its refreshes.
 	stop    context.CancelFunc
@@ -87,6 +94,13 @@ func New(options Options) *Pool {
 
 // Catalogue returns what is published now. The pointer is the same until something in it changes.
 func (p *Pool) Catalogue() *Catalogue { return p.catalogue.Load() }
+
+// Changes returns a channel that is closed when the next catalogue is published. To miss none, call it before Catalogue.
+func (p *Pool) Changes() <-chan struct{} {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.published
+}
 
 // Ready reports whether each upstream has been tried once. After Set has added one, it is false until that is tried.
 func (p *Pool) Ready() bool {
@@ -183,7 +197,7 @@ func newMember(c Config, old *member, options Options) (*member, error) {
 	if old != nil && reflect.DeepEqual(c, old.config) && reflect.DeepEqual(read, old.files) {
 		return old, nil
 	}
-	m := &member{config: c, files: read, instances: map[string]instance{}}
+	m := &member{config: c, files: read, instances: map[string]instance{}, announced: make(chan struct{}, 1)}
 	if m.instances[""], err = newInstance(c.Data); err != nil {
 		return nil, err
 	}
@@ -266,9 +280,24 @@ func (p *Pool) watch(ctx context.Context, m *member) {
 		} else {
 			wait = min(wait, retry.NextBackOff())
 		}
-		if pause(ctx, wait) != nil {
+		rest := min(wait, minRefreshGap)
+		if pause(ctx, rest) != nil {
 			return
 		}
+		select {
+		case <-time.After(wait - rest):
+		case <-m.announced:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// announce is Upstream.Changed.
+func (m *member) announce() {
+	select {
+	case m.announced <- struct{}{}:
+	default:
 	}
 }
 
@@ -305,6 +334,10 @@ func (p *Pool) publish() {
 	}
 	slices.SortFunc(c.Skills, func(a, b *Skill) int { return strings.Compare(a.ID, b.ID) })
 	p.catalogue.Store(c)
+	if p.published != nil {
+		close(p.published)
+	}
+	p.published = make(chan struct{})
 }
 
 func pause(ctx context.Context, d time.Duration) error {
