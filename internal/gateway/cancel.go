@@ -96,7 +96,7 @@ func (g *Gateway) agent(ctx context.Context, t *tasks.Task, token *identity.Toke
 		return nil, nil, &upstream.Error{Message: "The agent behind this skill is no longer configured."}
 	}
 	if u.Audience != "" {
-		ctx = upstream.WithBearer(ctx, func() (string, error) { return g.config.Mint(token, u.Name, u.Audience) })
+		ctx = upstream.WithCaller(ctx, upstream.Caller{Mint: func() (string, error) { return g.config.Mint(token, u.Name, u.Audience) }})
 	}
 	return ctx, u, nil
 }

@@ -1,5 +1,7 @@
 package upstream
 
+import "context"
+
 // Auth is how the gateway proves itself to an upstream. At most one of BearerFile, Basic and OAuth is set.
 type Auth struct {
 	BearerFile string
@@ -22,4 +24,25 @@ type OAuth struct {
 	Scopes                             []string
 	// Params are added to a client credentials request, such as audience or resource.
 	Params map[string]string
+}
+
+// Caller is what an upstream's credential can be made from, for calls that are made on someone's behalf.
+type Caller struct {
+	// Mint makes a delegated token. It is called only for an upstream with Auth.Delegated.
+	Mint func() (string, error)
+	// Bearer is the access token that the caller presented, without the word "Bearer". It goes only to the token endpoint
+	// of an upstream that exchanges tokens, and must never be stored or logged.
+	Bearer string
+}
+
+type callerKey struct{}
+
+// WithCaller says on whose behalf the calls under ctx are made.
+func WithCaller(ctx context.Context, caller Caller) context.Context {
+	return context.WithValue(ctx, callerKey{}, caller)
+}
+
+func callerOf(ctx context.Context) Caller {
+	caller, _ := ctx.Value(callerKey{}).(Caller)
+	return caller
 }

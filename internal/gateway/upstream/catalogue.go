@@ -101,13 +101,6 @@ func (e *Error) Error() string { return e.Message }
 
 func (e *Error) Unwrap() error { return e.Cause }
 
-type bearerKey struct{}
-
-// WithBearer gives the calls made under ctx a source of delegated tokens.
-func WithBearer(ctx context.Context, mint func() (string, error)) context.Context {
-	return context.WithValue(ctx, bearerKey{}, mint)
-}
-
 type operatorKey struct{}
 
 // ForOperator lets a Cancel under ctx fall back on the gateway's own credential if a delegated token cannot be had or is

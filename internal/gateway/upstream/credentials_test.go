@@ -55,11 +55,11 @@ func TestADelegatedCallNeverFallsBackOnTheGatewaysOwnCredential(t *testing.T) {
 		same(t, server.Requests()[0].Header.Get("Authorization"), "Bearer own")
 
 		fails(t, send(t.Context(), agent, "hi").err, "cannot be delegated", false)
-		refusing := upstream.WithBearer(t.Context(), func() (string, error) { return "", errors.New("no") })
+		refusing := upstream.WithCaller(t.Context(), upstream.Caller{Mint: func() (string, error) { return "", errors.New("no") }})
 		fails(t, send(refusing, agent, "hi").err, "cannot be delegated", false)
 		same(t, len(server.Requests()), before)
 
-		same(t, send(upstream.WithBearer(t.Context(), func() (string, error) { return "minted", nil }), agent, "hi"), completed("echo: hi"))
+		same(t, send(upstream.WithCaller(t.Context(), upstream.Caller{Mint: func() (string, error) { return "minted", nil }}), agent, "hi"), completed("echo: hi"))
 		for _, req := range server.Requests()[before:] {
 			same(t, req.Header.Get("Authorization"), "Bearer minted")
 		}
@@ -80,7 +80,7 @@ func TestOnlyAnOperatorsCancelFallsBackOnTheGatewaysOwnCredential(t *testing.T) 
 	c.Auth = upstream.Auth{Delegated: true, BearerFile: file(t, "own")}
 	agent := agentOf(t, c)
 	as := func(token string) context.Context {
-		return upstream.WithBearer(t.Context(), func() (string, error) { return token, map[string]error{"expired": errors.New("no")}[token] })
+		return upstream.WithCaller(t.Context(), upstream.Caller{Mint: func() (string, error) { return token, map[string]error{"expired": errors.New("no")}[token] }})
 	}
 	last := func() string {
 		requests := server.Requests()

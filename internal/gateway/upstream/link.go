@@ -158,7 +158,7 @@ func (l *link) authorization(ctx context.Context, u *url.URL, refused string) (h
 	case l.delegated && ctx.Value(ownKey{}) == nil:
 		// The gateway's own credential never stands in: it could do more than the caller can.
 		token, err := "", errors.New("the call has no source of delegated tokens")
-		if mint, _ := ctx.Value(bearerKey{}).(func() (string, error)); mint != nil {
+		if mint := callerOf(ctx).Mint; mint != nil {
 			token, err = mint()
 		}
 		if err != nil {
