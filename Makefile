@@ -10,6 +10,7 @@ RACE_PACKAGES := ./internal/identity/... ./internal/store/... ./internal/authori
 
 PROVIDER := internal/identity/tokens/tokentest/provider
 AXE      := internal/console/testdata/axe
+REAL_MCP := internal/gateway/realmcp/testdata
 
 TESTFLAGS ?=
 TAGS      := $(if $(PDP_INTEROP_DIR),interop)
@@ -25,7 +26,7 @@ install = grep -qsxF "$2" "$(BIN)/$(notdir $1).version" || \
 # $(call plugin,MODULE,COMMAND) builds a generator at the version of the runtime that its output is linked with.
 plugin = $(call install,$1/cmd/$2,$(shell go list -m -f '{{.Version}}' $1))
 
-.PHONY: prebuilt-tools build compile test test-go test-sdks sdks race faults soak bench microbench fuzz release check-install lint lint-go lint-proto generate buf golangci-lint grpcurl plugins imported-protos redis oidc-provider browser
+.PHONY: prebuilt-tools build compile test test-go test-sdks sdks race faults soak bench microbench fuzz release check-install lint lint-go lint-proto generate buf golangci-lint grpcurl plugins imported-protos redis oidc-provider browser real-mcp
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o pdp ./cmd/pdp
@@ -37,7 +38,7 @@ compile:
 
 test: test-go test-sdks
 
-test-go: grpcurl redis sdks oidc-provider browser
+test-go: grpcurl redis sdks oidc-provider browser real-mcp
 	go test -tags "$(TAGS)" $(TESTFLAGS) ./...
 
 race: redis
@@ -122,7 +123,9 @@ oidc-provider: $(PROVIDER)/node_modules/.package-lock.json
 browser: $(AXE)/node_modules/.package-lock.json
 	@sh tools/install-chromium.sh
 
-$(PROVIDER)/node_modules/.package-lock.json $(AXE)/node_modules/.package-lock.json: %/node_modules/.package-lock.json: %/package-lock.json
+real-mcp: $(REAL_MCP)/node_modules/.package-lock.json
+
+$(addsuffix /node_modules/.package-lock.json,$(PROVIDER) $(AXE) $(REAL_MCP)): %/node_modules/.package-lock.json: %/package-lock.json
 	cd $* && npm ci --ignore-scripts --no-audit --no-fund
 
 # Each SDK adds its own steps to sdks, generate, lint and test-sdks.
