@@ -74,31 +74,59 @@ func (g *Gateway) questions(skill *upstream.Skill, req *a2a.SendMessageRequest) 
 
 // decide asks for a task's message, and notes in t the decision and any approvals. It returns the first decision that is
 // not a grant, or the skill's grant. attempt makes asking again, as after a crash, spend nothing more.
-func (g *Gateway) decide(ctx context.Context, t *tasks.Task, questions []*pdpv1.DecideRequest, attempt string) (d *pdpv1.Decision, err error) {
-	t.Approvals = maps.Clone(t.Approvals)
-	if len(questions) > 1 && g.spends(questions[0].GetPermission()) {
-		if d, err = g.obstacle(ctx, t, questions, attempt); d != nil || err != nil {
+func (g *Gateway) decide(ctx context.Context, t *tasks.Task, questions []*pdpv1.DecideRequest, attempt string) (*pdpv1.Decision, error) {
+	in := inquiry{
+		Gateway: g, caller: identity.Gateway(t.Claims.Token), attempt: attempt,
+		approvals: maps.Clone(t.Approvals), decision: t.Decision, awaited: t.Awaited,
+	}
+	d, err := in.decide(ctx, questions)
+	t.Approvals, t.Decision, t.Awaited = in.approvals, in.decision, in.awaited
+	return d, err
+}
+
+// inquiry is the deciding of one call, which may need several permissions.
+type inquiry struct {
+	*Gateway
+	caller *identity.Caller
+	// attempt is the request id of each decision. Without one, no receipt is stored.
+	attempt string
+	// approvals has the token of the call's approval under each permission that has needed one.
+	approvals map[string]string
+	// decision is the id of the latest decision, and awaited the token of the latest approval.
+	decision, awaited string
+}
+
+// decide returns the first decision that is not a grant, or the grant of the last question.
+func (in *inquiry) decide(ctx context.Context, questions []*pdpv1.DecideRequest) (d *pdpv1.Decision, err error) {
+	var grants map[*pdpv1.DecideRequest]*pdpv1.Decision
+	if len(questions) > 1 && in.spends(questions[0].GetPermission()) {
+		grants = map[*pdpv1.DecideRequest]*pdpv1.Decision{}
+		if d, err = in.obstacle(ctx, questions, grants); d != nil || err != nil {
 			return d, err
 		}
 	}
 	for _, q := range questions {
-		if d, err = g.ask(ctx, t, q, attempt); approved(d) {
-			d, err = g.ask(ctx, t, q, attempt) // This time with the approval's token.
+		if d = grants[q]; d != nil {
+			continue
+		}
+		if d, err = in.ask(ctx, q); approved(d) {
+			d, err = in.ask(ctx, q) // This time with the approval's token.
 		}
 		if err != nil || !granted(d) {
 			return d, err
 		}
 	}
-	t.Approvals = nil
+	in.approvals, in.decision = nil, d.GetId()
 	return d, nil
 }
 
-// obstacle returns a decision that stands in a message's way, if one does, so that nothing is spent under one permission
-// while the other refuses. A denial comes first: nobody is asked to approve what cannot be sent.
-func (g *Gateway) obstacle(ctx context.Context, t *tasks.Task, questions []*pdpv1.DecideRequest, attempt string) (*pdpv1.Decision, error) {
+// obstacle returns a decision that stands in a call's way, if one does, so that nothing is spent under one permission
+// while the other refuses. A denial comes first: nobody is asked to approve what cannot be sent. A question that turns
+// out to be granted after all is noted in grants, because asking it again could charge it twice.
+func (in *inquiry) obstacle(ctx context.Context, questions []*pdpv1.DecideRequest, grants map[*pdpv1.DecideRequest]*pdpv1.Decision) (*pdpv1.Decision, error) {
 	var doubtful []*pdpv1.DecideRequest
 	for _, q := range questions {
-		d, err := g.ask(ctx, t, q, "")
+		d, err := in.send(ctx, q, true)
 		switch {
 		case err != nil:
 			return nil, err
@@ -109,9 +137,12 @@ func (g *Gateway) obstacle(ctx context.Context, t *tasks.Task, questions []*pdpv
 		}
 	}
 	for _, q := range doubtful {
-		// A grant here is one that this attempt has had before, and will be given again.
-		if d, err := g.ask(ctx, t, q, attempt); err != nil || !granted(d) && !approved(d) {
+		d, err := in.ask(ctx, q)
+		if err != nil || !granted(d) && !approved(d) {
 			return d, err
+		}
+		if granted(d) {
+			grants[q] = d
 		}
 	}
 	return nil, nil
@@ -129,25 +160,33 @@ func approved(d *pdpv1.Decision) bool {
 	return d.GetOutcome() == pdpv1.Outcome_OUTCOME_APPROVAL_REQUIRED && d.GetApproval().GetState() == pdpv1.ApprovalState_APPROVAL_STATE_APPROVED
 }
 
-// ask is one decision, with the approval that t has for it. With no attempt it is a dry run, and is not noted in t.
-func (g *Gateway) ask(ctx context.Context, t *tasks.Task, question *pdpv1.DecideRequest, attempt string) (*pdpv1.Decision, error) {
-	permission := question.GetPermission()
-	res, err := g.config.Service.Decide(ctx, identity.Gateway(t.Claims.Token), &pdpv1.DecideRequest{
-		Permission: permission, Data: question.GetData(), Arguments: question.GetArguments(), Call: question.GetCall(),
-		ApprovalToken: t.Approvals[permission], RequestId: attempt, DryRun: proto.Bool(attempt == ""),
-	})
-	d := res.GetDecision()
-	if err != nil || attempt == "" {
-		return d, err
+// ask makes one decision, and notes it and any approval that it waits for.
+func (in *inquiry) ask(ctx context.Context, question *pdpv1.DecideRequest) (*pdpv1.Decision, error) {
+	d, err := in.send(ctx, question, false)
+	if err != nil {
+		return nil, err
 	}
-	if t.Decision = d.GetId(); d.GetOutcome() == pdpv1.Outcome_OUTCOME_APPROVAL_REQUIRED {
-		if t.Approvals == nil {
-			t.Approvals = map[string]string{}
+	if in.decision = d.GetId(); d.GetOutcome() == pdpv1.Outcome_OUTCOME_APPROVAL_REQUIRED {
+		if in.approvals == nil {
+			in.approvals = map[string]string{}
 		}
-		t.Awaited = d.GetApproval().GetToken()
-		t.Approvals[permission] = t.Awaited
+		in.awaited = d.GetApproval().GetToken()
+		in.approvals[question.GetPermission()] = in.awaited
 	}
 	return d, nil
+}
+
+// send puts a question to the service, with the token of any approval that the call has for it.
+func (in *inquiry) send(ctx context.Context, question *pdpv1.DecideRequest, dryRun bool) (*pdpv1.Decision, error) {
+	req := &pdpv1.DecideRequest{
+		Permission: question.GetPermission(), Data: question.GetData(), Arguments: question.GetArguments(), Call: question.GetCall(),
+		ApprovalToken: in.approvals[question.GetPermission()], DryRun: &dryRun,
+	}
+	if !dryRun {
+		req.RequestId = in.attempt
+	}
+	res, err := in.config.Service.Decide(ctx, in.caller, req)
+	return res.GetDecision(), err
 }
 
 // Challenge returns the refusal for a skill that a token with another scope would get past, or nil. Fronts answer that
