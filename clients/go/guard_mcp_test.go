@@ -61,7 +61,7 @@ func TestToolsAreListedAndRunByThePolicy(t *testing.T) {
 			for _, arguments := range []string{`{"amount":500}`, `{"amount":500,"amount":1}`, `{"amount":1,"Amount":500}`, `{"amount":1,"n":1e300}`} {
 				callTool(t, sam, "refund", arguments, true)
 			}
-			g.approve(callTool(t, ana, "publish", `{"postId":"p1"}`, true).StructuredContent.(object)["approvalToken"].(string))
+			g.approve(callTool(t, ana, "publish", `{"postId":"p1"}`, true).Meta[pdpmcp.ProblemKey].(object)["approvalToken"].(string))
 			callTool(t, ana, "publish", `{"postId":"p1","pinned":true}`, true)
 			g.wantRuns(t, 0)
 
@@ -134,7 +134,7 @@ func BenchmarkMCPTool(b *testing.B) {
 			ana := mcpSession(b, handler, g.token("ana", "member", allScopes))
 			for b.Loop() {
 				if res := must(ana.CallTool(b.Context(), &mcp.CallToolParams{Name: "read", Arguments: object{"postId": "p1"}})); res.IsError {
-					b.Fatal(res.StructuredContent)
+					b.Fatal(res.Meta)
 				}
 			}
 		})

@@ -14,6 +14,7 @@ import (
 	"github.com/a2aproject/a2a-go/v2/a2a"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/agentpdp/agentpdp/clients/go/pdpmcp"
 	"github.com/agentpdp/agentpdp/internal/app/apptest"
 	"github.com/agentpdp/agentpdp/internal/config"
 	"github.com/agentpdp/agentpdp/internal/gateway/gatewaytest"
@@ -122,6 +123,9 @@ func TestTheMCPClientPlansATripAndRefundsOnceApproved(t *testing.T) {
 			text += content.(*mcp.TextContent).Text
 		}
 		structured, _ = result.StructuredContent.(map[string]any)
+		if problem, refused := result.Meta[pdpmcp.ProblemKey].(map[string]any); refused {
+			structured = problem
+		}
 		return result.IsError, text, structured
 	}
 

@@ -9,6 +9,8 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/agentpdp/agentpdp/clients/go/pdpmcp"
+
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
 )
 
@@ -77,7 +79,9 @@ func (s session) refused(result *mcp.CallToolResult, err error) refusal {
 	if err != nil || !result.IsError {
 		s.c.Fatalf("want isError, got %s and the error %v", show(result), err)
 	}
-	r := s.c.refusalIn(result.StructuredContent)
+	// Some clients would throw on structured content that does not fit the tool's output schema.
+	s.c.wantSame("the structured content", result.StructuredContent, nil)
+	r := s.c.refusalIn(result.Meta[pdpmcp.ProblemKey])
 	s.c.wantSame("the text", textOf(result), r.Detail)
 	return r
 }

@@ -28,10 +28,14 @@ func PeekTool(rpc pdphttp.RPC) *mcp.CallToolParamsRaw {
 	return params
 }
 
-// RefusalResult returns a refusal as a tool's error: text for the model, and structured content for programs.
+// ProblemKey is where the _meta of a refused call's result has the refusal, as Problem Details.
+const ProblemKey = "io.github.agentpdp/problem"
+
+// RefusalResult returns a refusal as a tool's error: text for the model, and the problem under [ProblemKey] for programs.
+// It has no structured content, because clients check that against the tool's output schema even in an error.
 func RefusalResult(refusal *pdp.Refusal) *mcp.CallToolResult {
 	return &mcp.CallToolResult{
-		IsError: true, Content: []mcp.Content{&mcp.TextContent{Text: refusal.GetDetail()}}, StructuredContent: pdp.Problem(refusal),
+		IsError: true, Content: []mcp.Content{&mcp.TextContent{Text: refusal.GetDetail()}}, Meta: mcp.Meta{ProblemKey: pdp.Problem(refusal)},
 	}
 }
 

@@ -17,6 +17,8 @@ from mcp.client.streamable_http import streamable_http_client
 from stage import ROOT, http, post
 from test_a2a import card, message
 
+from agentpdp.mcp import PROBLEM_KEY
+
 pytestmark = pytest.mark.anyio
 
 
@@ -42,7 +44,8 @@ async def test_mcp_client_succeeds_once_after_approval(stage, example):
         mcp.Client(streamable_http_client(f"{example}/mcp", http_client=connection)) as client,
     ):
         assert [tool.name for tool in (await client.list_tools()).tools] == ["read_post", "edit_post", "publish_post"]
-        stage.resolve((await client.call_tool("publish_post", {"postId": "p2"})).structured_content["approvalToken"])
+        refused = await client.call_tool("publish_post", {"postId": "p2"})
+        stage.resolve(refused.meta[PROBLEM_KEY]["approvalToken"])
         assert (await client.call_tool("publish_post", {"postId": "p2"})).content[0].text == "Published p2."
         assert (await client.call_tool("publish_post", {"postId": "p2"})).is_error
 

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 from stage import ISSUER, http
 
 from agentpdp import Outcome, Subject, current_call
-from agentpdp.mcp import Tools
+from agentpdp.mcp import PROBLEM_KEY, Tools
 
 pytestmark = pytest.mark.anyio
 
@@ -49,13 +49,13 @@ async def served(stage, pdp, server):
 async def test_rule_sees_what_the_sdk_coerces_or_fills_in(served, name, more):
     rpc, ran, *_ = served
     answer = await rpc("tools/call", name=name, arguments={"amount": 1, **more})
-    assert (answer["result"]["structuredContent"]["reasons"][0]["rule"], ran) == ("no-rush", [])
+    assert (answer["result"]["_meta"][PROBLEM_KEY]["reasons"][0]["rule"], ran) == ("no-rush", [])
 
 
 async def test_number_that_would_be_rounded_is_refused(served):
     rpc, ran, *_ = served
     answer = await rpc("tools/call", name="refund", arguments={"amount": 1, "order": 2**53 + 1})
-    assert (answer["result"]["structuredContent"]["status"], ran) == (422, [])
+    assert (answer["result"]["_meta"][PROBLEM_KEY]["status"], ran) == (422, [])
 
 
 async def test_unguarded_tool_is_neither_listed_nor_run(served):

@@ -24,6 +24,9 @@ import {
 import { invalid, problemOf, Refused } from "./refusals.js";
 import { isObject } from "./values.js";
 
+/** Where the `_meta` of a refused call's result has the refusal, as Problem Details. */
+export const PROBLEM_KEY = "io.github.agentpdp/problem";
+
 export interface ToolDefinition<Args, Data> extends Action<Args, Data> {
   title?: string;
   description?: string;
@@ -97,7 +100,8 @@ export function guardTools(pdp: Pdp, options: ToolsOptions): GuardedTools {
     return {
       isError: true,
       content: [{ type: "text", text: error.message }],
-      structuredContent: problemOf(error.refusal),
+      // Clients check structured content against the tool's output schema, even in an error.
+      _meta: { [PROBLEM_KEY]: problemOf(error.refusal) },
     };
   }
 

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
-import { guardTools, protectTool } from "@agentpdp/client/mcp";
+import { guardTools, PROBLEM_KEY, protectTool } from "@agentpdp/client/mcp";
 import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
 import { toNodeHandler } from "@modelcontextprotocol/node";
 import { createMcpHandler, McpServer } from "@modelcontextprotocol/server";
@@ -51,7 +51,7 @@ test("a tool that is hidden, or has no guard, is neither listed nor run", async 
     (await client.listTools()).tools.map(({ name }) => name),
     ["publish", "clock"],
   );
-  assert.equal((await call("refund", {})).structuredContent.reasons[0].code, "REASON_CODE_NO_GRANT");
+  assert.equal((await call("refund", {}))._meta[PROBLEM_KEY].reasons[0].code, "REASON_CODE_NO_GRANT");
   assert.equal((await call("forgotten")).isError, true);
   await call("clock");
   assert.deepEqual(ran, ["clock"]);
@@ -66,7 +66,7 @@ test("the decision is on the arguments that the handler gets", async (t) => {
 
 test("an approval lets the same call succeed once, and no other", async (t) => {
   const { call, ran } = await connect(t);
-  await stage.approve((await call("publish", { postId: "p1" })).structuredContent.approvalToken);
+  await stage.approve((await call("publish", { postId: "p1" }))._meta[PROBLEM_KEY].approvalToken);
   const errors = [];
   for (const postId of ["p2", "p1", "p1"]) errors.push((await call("publish", { postId })).isError ?? false);
   assert.deepEqual([errors, ran], [[true, false, true], ["p1"]]);

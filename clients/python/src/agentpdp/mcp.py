@@ -1,7 +1,7 @@
 """Tool-list filtering and a tool guard for the official MCP SDK. Needs the `mcp` extra."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, Final, TypeVar
 from urllib.parse import urlsplit
 
 from mcp.server import MethodMiddleware
@@ -22,6 +22,9 @@ from .refusal import RefusedError, refusing
 from .tool_arguments import Reading, require_grant
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+PROBLEM_KEY: Final = "io.github.agentpdp/problem"
+"""Where the `_meta` of a refused call's result has the refusal, as Problem Details."""
 
 
 class Tools(Guard, MethodMiddleware):
@@ -112,7 +115,8 @@ class Tools(Guard, MethodMiddleware):
             call = await self._authorize(caller, protection, reading.arguments, {"tool": params.name})
         except RefusedError as refused:
             text = TextContent(type="text", text=str(refused))
-            return CallToolResult(is_error=True, content=[text], structured_content=refused.problem())
+            # Clients check structured content against the tool's output schema, even in an error.
+            return CallToolResult(is_error=True, content=[text], _meta={PROBLEM_KEY: refused.problem()})
         with self._running(call), reading.granted():
             result = await call_next(ctx, params)
             if isinstance(result, CallToolResult) and result.is_error:
