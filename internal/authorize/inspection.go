@@ -19,7 +19,7 @@ import (
 func (s *Service) SetPipelines(all map[string]inspect.Settings) (err error) {
 	compiled := make(map[string]*inspect.Pipeline, len(all))
 	for name, settings := range all {
-		if compiled[name], err = inspect.Compile(settings, inspect.Options{Secrets: s.config.Secrets}); err != nil {
+		if compiled[name], err = inspect.Compile(settings, inspect.Options{Secrets: s.config.Secrets, Others: all}); err != nil {
 			return fmt.Errorf("pipeline %s: %w", name, err)
 		}
 	}
@@ -46,7 +46,7 @@ func (s *Service) Inspect(ctx context.Context, caller *identity.Caller, req *pdp
 	if pipeline == nil {
 		return nil, fault.InvalidArgument.Errorf("pipeline: the configuration has none of that name")
 	}
-	value, report := pipeline.Value(ctx, req.GetValue().AsInterface())
+	value, report := pipeline.Value(ctx, req.GetValue().AsInterface(), inspect.Handling{})
 	if report.Err != nil {
 		s.config.Log.WarnContext(ctx, "a detector failed", "pipeline", name, "error", report.Err)
 	}

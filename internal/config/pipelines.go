@@ -17,13 +17,16 @@ import (
 // binaryFiles is written like a step, and sets what becomes of a file that is not text.
 const binaryFiles = "binary_files"
 
+const rewriteArguments = "rewrite_arguments"
+
 var (
 	pipelineName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_-]{0,63}$`)
 	detectors    = []string{string(inspect.Secrets), string(inspect.PersonalData), string(inspect.Injection), string(inspect.HTTP), binaryFiles}
 	stepOptions  = map[string][]string{
-		string(inspect.Secrets):      {"patterns"},
-		string(inspect.PersonalData): {"kinds", "regions"},
-		string(inspect.HTTP):         {"url", "timeout", "bearer_file", "plaintext"},
+		string(inspect.Secrets):      {"patterns", rewriteArguments},
+		string(inspect.PersonalData): {"kinds", "regions", rewriteArguments},
+		string(inspect.Injection):    {rewriteArguments},
+		string(inspect.HTTP):         {"url", "timeout", "bearer_file", "plaintext", rewriteArguments},
 	}
 )
 
@@ -84,6 +87,7 @@ func (r *reader) step(n *yamldoc.Node, settings *inspect.Settings) {
 		settings.BlockBinary = settings.BlockBinary || step.Action == inspect.ActionBlock
 		return
 	}
+	step.RewriteArguments = r.Bool(entry.Get(rewriteArguments))
 	r.findOptions(entry, &step)
 	if step.Detector == inspect.HTTP {
 		r.Require(n, "a step of http", "url")

@@ -147,7 +147,7 @@ func (f *flow) share(last bool) {
 
 // apart inspects each share alone, since a secret that fills one part may not look like one with the next joined on.
 func (f *flow) apart(shares []any) []any {
-	passed, report := f.pipeline.Value(f.ctx, shares)
+	passed, report := f.pipeline.Value(f.ctx, shares, inspect.Handling{})
 	// What is only flagged has been reported from the joined text.
 	report.Findings = slices.DeleteFunc(report.Findings, func(found inspect.Finding) bool {
 		return found.Action == inspect.ActionFlag &&

@@ -83,7 +83,7 @@ func (in *inspection) fields(place string, f fields) {
 	if len(whole) == 0 || in.report.Blocked {
 		return
 	}
-	passed, report := in.pipeline.Value(in.ctx, whole)
+	passed, report := in.pipeline.Value(in.ctx, whole, inspect.Handling{})
 	if in.report.Merge(place, report); redacts(report) && !report.Blocked {
 		f.set(passed)
 	}

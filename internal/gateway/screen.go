@@ -33,7 +33,7 @@ func Screen(ctx context.Context, service *authorize.Service, trail *audit.Trail)
 		if skill.Tool != nil {
 			said.Tool = json.RawMessage(skill.Tool.Definition)
 		}
-		passed, report := pipeline.Value(ctx, plain(said))
+		passed, report := pipeline.Value(ctx, plain(said), inspect.Handling{})
 		if len(report.Findings) == 0 {
 			recorded.Delete(skill.ID)
 			return nil

@@ -12,6 +12,10 @@ import (
 // File inspects a file's bytes, and does not change them. Text in UTF-8 or UTF-16 comes back in its own encoding.
 // Anything else gets a KindNotInspected finding, and passes unless the pipeline blocks binary files.
 func (p *Pipeline) File(ctx context.Context, content []byte) ([]byte, Report) {
+	return p.file(ctx, content, false)
+}
+
+func (p *Pipeline) file(ctx context.Context, content []byte, inArguments bool) ([]byte, Report) {
 	text, order, ok := decodeFile(content)
 	if !ok {
 		finding := Finding{Detector: Files, Kind: KindNotInspected, Action: ActionFlag, Count: 1}
@@ -20,7 +24,7 @@ func (p *Pipeline) File(ctx context.Context, content []byte) ([]byte, Report) {
 		}
 		return content, Report{Blocked: p.blockBinary, Findings: []Finding{finding}}
 	}
-	out, report := p.Text(ctx, text)
+	out, report := p.text(ctx, text, inArguments)
 	switch {
 	case report.Blocked:
 		return nil, report

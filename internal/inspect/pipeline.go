@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 
 	"github.com/agentpdp/agentpdp/internal/secret"
 )
@@ -17,12 +18,16 @@ type Options struct {
 	Secrets *secret.Ring
 	// Transport carries the calls of HTTP detectors. Nil means http.DefaultTransport.
 	Transport http.RoundTripper
+	// Others are the deployment's pipelines. A marker that one of them wrote may come back through this one.
+	Others map[string]Settings
 }
 
 // Pipeline is compiled Settings. It does not change, and is safe for concurrent use.
 type Pipeline struct {
 	steps       []step
 	blockBinary bool
+	// redacting are the steps, here and in other pipelines, whose markers are refused in arguments.
+	redacting []Step
 }
 
 // Compile checks the settings and returns their pipeline. It is cheap: built-in rules are loaded on first need.
@@ -38,62 +43,25 @@ func Compile(settings Settings, opts Options) (*Pipeline, error) {
 		}
 		p.steps = append(p.steps, compiled)
 	}
+	p.redacting = slices.Clone(settings.Steps)
+	for _, other := range opts.Others {
+		p.redacting = append(p.redacting, other.Steps...)
+	}
+	p.redacting = slices.DeleteFunc(p.redacting, func(s Step) bool { return s.Action != ActionRedact })
 	return p, nil
 }
 
 // Text inspects a text. What holds nothing to redact comes back byte for byte.
 func (p *Pipeline) Text(ctx context.Context, text string) (string, Report) {
-	doc := &document{fields: []field{{text: text}}}
-	report := p.run(ctx, doc, nil)
-	if report.Blocked {
-		return "", report
-	}
-	return doc.fields[0].text, report
+	return p.text(ctx, text, false)
 }
 
-// Value inspects the strings, map keys and long whole numbers of a JSON value, as encoding/json or structpb's
-// AsInterface gives it; any other Go type blocks. It returns a copy, and does not change value. A number that is
-// redacted becomes a string. Keys that redact alike are told apart by a suffix such as "#2".
-func (p *Pipeline) Value(ctx context.Context, value any) (any, Report) {
-	return p.value(ctx, value, nil)
-}
-
-// Trace is Value, and also returns what each step did, up to the one that blocked. A text is a string value.
-func (p *Pipeline) Trace(ctx context.Context, value any) (any, Report, []StepTrace) {
-	var trace []StepTrace
-	out, report := p.value(ctx, value, &trace)
-	return out, report, trace
-}
-
-func (p *Pipeline) value(ctx context.Context, value any, trace *[]StepTrace) (any, Report) {
-	doc, err := newDocument(value, p.steps)
-	if err != nil {
-		var report Report
-		report.fail(Files, err)
-		return nil, report
-	}
-	report := p.run(ctx, doc, trace)
-	if report.Blocked {
-		return nil, report
-	}
-	return doc.value(), report
-}
-
-func (p *Pipeline) run(ctx context.Context, doc *document, trace *[]StepTrace) Report {
+func (p *Pipeline) text(ctx context.Context, text string, inArguments bool) (string, Report) {
 	var report Report
-	for _, s := range p.steps {
-		done := s.run(ctx, doc)
-		report.Merge("", done)
-		if trace != nil {
-			entry := StepTrace{Detector: s.detector, Action: s.action, Report: done}
-			if !done.Blocked {
-				entry.Value = doc.value()
-			}
-			*trace = append(*trace, entry)
-		}
-		if report.Blocked {
-			break
+	for i := range p.steps {
+		if text = p.steps[i].run(ctx, text, inArguments, &report); report.Blocked {
+			return "", report
 		}
 	}
-	return report
+	return text, report
 }

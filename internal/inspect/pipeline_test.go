@@ -19,7 +19,7 @@ func TestSecretsLeaveNestedDataAndKeys(t *testing.T) {
 			return map[string]any{"items": []any{1.5, nil, map[string]any{"note": m.text, m.text: []any{m.text}}}}
 		}
 		in := build()
-		out, report := byDefault(t).Value(t.Context(), in)
+		out, report := byDefault(t).Value(t.Context(), in, inspect.Handling{})
 		if m.leaks(fmt.Sprint(out, report)) || !reflect.DeepEqual(in, build()) {
 			t.Errorf("%s: got %.300v, %v", m.kind, out, report)
 		}
@@ -36,7 +36,7 @@ func TestSecretsLeaveNestedDataAndKeys(t *testing.T) {
 func TestKeysThatRedactAlikeKeepTheirValues(t *testing.T) {
 	const marker = "[REDACTED:pdp-api-key]"
 	in := map[string]any{madeSecrets(1)[0].text: true, madeSecrets(2)[0].text: true, marker: "own"}
-	out, _ := byDefault(t).Value(t.Context(), in)
+	out, _ := byDefault(t).Value(t.Context(), in, inspect.Handling{})
 	if want := (map[string]any{marker: "own", marker + "#2": true, marker + "#3": true}); !reflect.DeepEqual(out, want) {
 		t.Errorf("got %v", out)
 	}
@@ -48,7 +48,7 @@ func TestAKeyIsContextForItsValue(t *testing.T) {
 		"count": 2025550143, "token": "apr_x7k2m4q6w3z5b2n7c4v6j3h5fd", "key": "7c9e6679-7425-40de-944b-e07fc1f90ae7", "secret": true}`), &in); err != nil {
 		t.Fatal(err)
 	}
-	out, _ := redactAll(t).Value(t.Context(), in)
+	out, _ := redactAll(t).Value(t.Context(), in, inspect.Handling{})
 	for key, value := range out.(map[string]any) {
 		redacted := strings.HasPrefix(fmt.Sprint(value), "[REDACTED:")
 		if want := strings.Contains("password dbPassword phone pay", key); redacted != want || !want && value != in.(map[string]any)[key] {
@@ -61,7 +61,7 @@ func TestAPlaceDoesNotQuoteAKeyThatALaterStepRedacts(t *testing.T) {
 	p := compile(t,
 		inspect.Step{Detector: inspect.Injection, Action: inspect.ActionBlock},
 		inspect.Step{Detector: inspect.Secrets, Action: inspect.ActionRedact, Patterns: []inspect.Pattern{{Name: "project", Regexp: "bluebird"}}})
-	out, report := p.Value(t.Context(), map[string]any{"bluebird": "<|im_start|>"})
+	out, report := p.Value(t.Context(), map[string]any{"bluebird": "<|im_start|>"}, inspect.Handling{})
 	if out != nil || !report.Blocked || report.Findings[0].Place != "$.*" {
 		t.Errorf("got %v, %v", out, report)
 	}
@@ -72,14 +72,14 @@ func TestFindingsPastTheLimitAreCounted(t *testing.T) {
 	for i := range items {
 		items[i] = "<|im_start|>"
 	}
-	_, report := byDefault(t).Value(t.Context(), items)
+	_, report := byDefault(t).Value(t.Context(), items, inspect.Handling{})
 	if last := report.Findings[len(report.Findings)-1]; last.Kind != inspect.KindMore || last.Count != len(items)-inspect.MaxFindings {
 		t.Errorf("the last of %d is %v", len(report.Findings), last)
 	}
 }
 
 func TestAValueThatIsNotJSONBlocks(t *testing.T) {
-	if out, report := byDefault(t).Value(t.Context(), []any{[]string{"unread"}}); out != nil || !report.Blocked {
+	if out, report := byDefault(t).Value(t.Context(), []any{func() {}}, inspect.Handling{}); out != nil || !report.Blocked {
 		t.Errorf("got %v, %v", out, report)
 	}
 }

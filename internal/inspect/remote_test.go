@@ -38,7 +38,7 @@ func TestTheDocumentedExchangeWorks(t *testing.T) {
 		fmt.Fprint(w, answer)
 	})
 	step.Action = inspect.ActionRedact
-	out, report := compile(t, step).Value(t.Context(), map[string]any{"note": "Café plan: Bluebird"})
+	out, report := compile(t, step).Value(t.Context(), map[string]any{"note": "Café plan: Bluebird"}, inspect.Handling{})
 	if fmt.Sprint(out) != "map[note:Café plan: [REDACTED:codename]]" || report.Findings[0].Place != "$.note" {
 		t.Errorf("got %v, %v", out, report)
 	}

@@ -1,11 +1,15 @@
 package inspect
 
+import "slices"
+
 // Kinds of finding that are about the inspection, not about something in the text.
 const (
 	// KindFailed means that the detector failed, panicked or ran out of time. Its action is always ActionBlock.
 	KindFailed = "failed"
 	// KindNotInspected is a file that is not text.
 	KindNotInspected = "not_inspected"
+	// KindMarker is a marker that stood for something redacted, and has come back in arguments.
+	KindMarker = "marker"
 	// KindMore stands for the findings past MaxFindings.
 	KindMore = "more"
 )
@@ -33,6 +37,11 @@ type Report struct {
 	Findings []Finding
 	// Err is why a detector failed, for the operator's log. It holds no inspected text, URL or credential.
 	Err error
+}
+
+// Redacted reports whether anything was replaced.
+func (r *Report) Redacted() bool {
+	return slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Action == ActionRedact })
 }
 
 // Merge adds the report of another part of the same message, with place put before each of its places.

@@ -77,7 +77,7 @@ func madeSecrets(seed uint64) []made {
 		wrap("curl-credentials", "curl -s -u admin:", random(alnum, 12), " https://example.com"),
 		wrap("password", `"password": "`, "7"+random(alnum, 8), `"`),
 		wrap("password", "DB_PASSWORD=", "7"+random(alnum, 8), " "),
-		wrap("generic-api-key", `api_key = "`, "7"+random(alnum, 31), `"`),
+		wrap("api-key", `api_key = "`, "7"+random(alnum, 31), `"`),
 		wrap("github-refresh-token", "ghr_", random(alnum, 76), ""),
 		wrap("gitlab-pat", "glpat-", random(alnum+"-_", 50)+"a", ""),
 		wrap("gitlab-runner-authentication-token", "glrt-", random(alnum, 40), ""),

@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -20,6 +21,8 @@ const (
 	HTTP         Detector = "http"
 	// Files is no step. It is the Detector of a finding about a file or a value that could not be read.
 	Files Detector = "files"
+	// Markers is no step either. It is the Detector of a KindMarker finding.
+	Markers Detector = "markers"
 )
 
 // Action is what a step does with what it finds.
@@ -40,10 +43,13 @@ type Settings struct {
 	BlockBinary bool
 }
 
-// Step is one detector and its action. The other fields each belong to one detector, and are an error on another.
+// Step is one detector and its action. The fields from Patterns on each belong to one detector, and are an error on
+// another.
 type Step struct {
 	Detector Detector
 	Action   Action
+	// RewriteArguments lets a step that redacts do so in arguments, which it would otherwise block.
+	RewriteArguments bool
 
 	// Patterns are the operator's own secrets, for Secrets.
 	Patterns []Pattern
@@ -86,6 +92,9 @@ func (s Step) Validate() error {
 func (s Step) checkFields() error {
 	if !slices.Contains([]Action{ActionRedact, ActionBlock, ActionFlag}, s.Action) {
 		return fmt.Errorf("the action is %q; use redact, block or flag", s.Action)
+	}
+	if s.RewriteArguments && s.Action != ActionRedact {
+		return errors.New("only a step that redacts takes rewrite_arguments")
 	}
 	for _, field := range []struct {
 		name  string

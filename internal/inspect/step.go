@@ -23,13 +23,15 @@ type step struct {
 	find     func(rules *scan.Set, key, text string) []scan.Match
 	service  *remote.Detector
 	tokens   secret.Hasher
+
+	rewritesArguments bool
 }
 
 // PersonalKinds returns the kinds of personal data: email, phone, card, iban, ssn and ip.
 func PersonalKinds() []string { return personal.Kinds() }
 
 func compileStep(s Step, opts Options) (compiled step, err error) {
-	compiled = step{detector: s.Detector, action: s.Action}
+	compiled = step{detector: s.Detector, action: s.Action, rewritesArguments: s.RewriteArguments}
 	switch s.Detector {
 	case Secrets:
 		rules := make([]scan.Rule, len(s.Patterns))
@@ -56,57 +58,56 @@ func compileStep(s Step, opts Options) (compiled step, err error) {
 	return compiled, cmp.Or(s.checkFields(), err)
 }
 
-// run applies the step to every field of doc.
-func (s *step) run(ctx context.Context, doc *document) (report Report) {
-	defer s.blockOnPanic(&report)
-	var answers [][]scan.Match
-	if s.service != nil && len(doc.fields) > 0 {
-		var err error
-		if answers, err = s.service.Find(ctx, doc.texts()); err != nil {
+// run applies the step to a whole text, and adds its findings to report.
+func (s *step) run(ctx context.Context, text string, inArguments bool, report *Report) string {
+	defer blockOnPanic(&s.detector, report)
+	var matches []scan.Match
+	switch {
+	case ctx.Err() != nil:
+		report.fail(s.detector, ctx.Err())
+	case s.service == nil:
+		matches = s.find(s.rules(), "", text)
+	default:
+		answers, err := s.service.Find(ctx, []string{text})
+		if err != nil {
 			report.fail(s.detector, fmt.Errorf("the http detector failed: %w", err))
-			return report
+			return ""
 		}
+		matches = answers[0]
 	}
-	// A key comes before all that is under it, so it is known to have a finding before a place could quote it.
-	for i := range doc.fields {
-		if i%256 == 0 && ctx.Err() != nil {
-			report.fail(s.detector, ctx.Err())
-			return report
-		}
-		f := &doc.fields[i]
-		var matches []scan.Match
-		if s.service != nil {
-			matches = answers[i]
-		} else {
-			matches = s.find(s.rules(), f.under, f.text)
-		}
-		if len(matches) == 0 {
-			continue
-		}
-		f.found = true
-		place := ""
-		if len(report.Findings) <= MaxFindings {
-			place = doc.place(i)
-		}
-		s.record(&report, matches, place)
-		if s.action == ActionRedact {
-			f.text = s.redact(f.text, 0, matches)
-		}
-	}
-	return report
+	return s.redact(text, 0, s.record(report, matches, "", inArguments))
 }
 
 // blockOnPanic is deferred. The panic's value may quote the text, so only its type is kept.
-func (s *step) blockOnPanic(report *Report) {
+func blockOnPanic(detector *Detector, report *Report) {
 	if cause := recover(); cause != nil {
-		report.fail(s.detector, fmt.Errorf("the %s detector panicked with a %T", s.detector, cause))
+		report.fail(*detector, fmt.Errorf("the %s detector panicked with a %T", *detector, cause))
 	}
 }
 
-func (s *step) record(report *Report, matches []scan.Match, place string) {
+// record adds a finding for each match, and returns the matches that are to be redacted.
+func (s *step) record(report *Report, matches []scan.Match, place string, inArguments bool) []scan.Match {
+	redacted := matches[:0]
 	for _, m := range matches {
-		report.add(Finding{Detector: s.detector, Kind: m.Kind, Action: s.action, Place: place, Count: 1})
+		action := s.actionFor(m.Doubt, inArguments)
+		report.add(Finding{Detector: s.detector, Kind: m.Kind, Action: action, Place: place, Count: 1})
+		if action == ActionRedact {
+			redacted = append(redacted, m)
+		}
 	}
+	return redacted
+}
+
+func (s *step) actionFor(doubt scan.Doubt, inArguments bool) Action {
+	switch {
+	case doubt == scan.Vague:
+		return ActionFlag
+	case s.action != ActionRedact || !inArguments || s.rewritesArguments:
+		return s.action
+	case doubt == scan.Guessed:
+		return ActionFlag
+	}
+	return ActionBlock
 }
 
 var tokenEncoding = base32.NewEncoding("abcdefghijklmnopqrstuvwxyz234567")
@@ -117,11 +118,11 @@ func (s *step) redact(text string, base int, matches []scan.Match) string {
 		return text
 	}
 	var out strings.Builder
-	out.Grow(len(text))
+	out.Grow(len(text) + 32*len(matches))
 	done := 0
 	for _, m := range matches {
 		out.WriteString(text[done : m.Start-base])
-		out.WriteString("[REDACTED:" + m.Kind)
+		out.WriteString(markerStart + m.Kind)
 		if m.Canonical != "" {
 			out.WriteString(":" + tokenEncoding.EncodeToString(s.tokens.Sum([]byte(m.Kind + ":" + m.Canonical))[:10]))
 		}
@@ -132,8 +133,8 @@ func (s *step) redact(text string, base int, matches []scan.Match) string {
 	return out.String()
 }
 
-// Redact returns text with the built-in kinds of secret replaced by markers. It is cheap enough for every string that
-// the audit trail records, and leaves ids alone.
+// Redact returns text with the built-in kinds of secret replaced by markers, even those that a step would only flag. It is
+// cheap enough for every string that the audit trail records, and leaves ids alone.
 func Redact(text string) string { return RedactUnder("", text) }
 
 // RedactUnder is Redact for the value of a map key. Under a key such as "password", all of it is a secret.

@@ -76,7 +76,7 @@ func (s *Stream) write(ctx context.Context, text string, final bool) (string, Re
 }
 
 func (s *stage) write(ctx context.Context, chunk string, final bool, report *Report) string {
-	defer s.blockOnPanic(report)
+	defer blockOnPanic(&s.detector, report)
 	s.buffer.WriteString(chunk)
 	text := s.buffer.String()
 	out := ""
@@ -88,9 +88,7 @@ func (s *stage) write(ctx context.Context, chunk string, final bool, report *Rep
 			out = chunk // Whatever is found, it passes as it is.
 		}
 	case final:
-		doc := &document{fields: []field{{text: text}}}
-		report.Merge("", s.run(ctx, doc))
-		out = doc.fields[0].text
+		out = s.run(ctx, text, false, report)
 	}
 	if !final && s.base+s.buffer.Len()-s.released > MaxHeld {
 		report.fail(s.detector, errors.New("a stream had to hold back more than 8 MiB"))
@@ -104,11 +102,7 @@ func (s *stage) scan(text string, final bool, report *Report) string {
 		s.scanner = s.rules().Scanner()
 	}
 	matches, settled := s.scanner.Scan(text, s.base, final)
-	s.record(report, matches, "")
-	out := text[s.released-s.base : settled-s.base]
-	if s.action == ActionRedact {
-		out = s.redact(out, s.released, matches)
-	}
+	out := s.redact(text[s.released-s.base:settled-s.base], s.released, s.record(report, matches, "", false))
 	s.released = settled
 	// Copying only once half of the buffer is spent keeps the time linear.
 	if spent := s.scanner.Needs() - s.base; spent > 1024 && spent > len(text)/2 {

@@ -8,6 +8,7 @@ import (
 )
 
 var (
+	inID     = scan.Lazy(`(?i)(?:^|[^a-z])[0-9a-f]{4,}-$|\d[a-z]*-$`)
 	digitRun = scan.Lazy(`\d+`)
 	// cardNumber has the prefixes and lengths of Visa, Mastercard, Mir, American Express, Diners, JCB, Discover,
 	// UnionPay and Maestro.
@@ -61,7 +62,8 @@ func ibanPattern() string {
 
 func pickIBAN(c scan.Candidate) []scan.Match {
 	iban, rest := compact(c.Group(1)), 0
-	if len(iban) < 15 {
+	// What a hyphen joins to digits before it is the tail of an id, such as a UUID.
+	if len(iban) < 15 || c.Groups[0] == c.Groups[2] && inID().MatchString(c.Before()) {
 		return nil
 	}
 	for _, r := range iban[4:] + iban[:4] {

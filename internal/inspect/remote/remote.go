@@ -22,6 +22,9 @@ const maxAnswer = 1 << 20
 
 var kindName = scan.Lazy(`^[a-z][a-z0-9_.-]{0,39}$`)
 
+// IsKind reports whether a service could give a finding this kind.
+func IsKind(kind string) bool { return kindName().MatchString(kind) }
+
 // Detector is one service.
 type Detector struct {
 	url, bearer string

@@ -158,7 +158,10 @@ func (s *Scanner) confirm(c *cursor) {
 		}
 		for _, m := range picked {
 			m.Start, m.End = max(m.Start+origin, c.start), m.End+origin
-			if m.Kind, m.rank = cmp.Or(m.Kind, r.Kind), c.rule; m.Start < m.End {
+			if m.Kind == "" {
+				m.Kind, m.Doubt = r.Kind, r.Doubt
+			}
+			if m.rank, m.from = c.rule, m.Start; m.Start < m.End {
 				s.pending = append(s.pending, m)
 			}
 		}
@@ -189,7 +192,11 @@ func Join(matches []Match) []Match {
 	joined := matches[:0]
 	for _, m := range matches {
 		if last := len(joined) - 1; last >= 0 && m.Start < joined[last].End {
-			joined[last].End = max(joined[last].End, m.End)
+			first := joined[last]
+			if cmp.Or(cmp.Compare(m.Doubt, first.Doubt), m.from-first.from, m.rank-first.rank) < 0 {
+				joined[last] = m
+			}
+			joined[last].Start, joined[last].End = first.Start, max(first.End, m.End)
 		} else {
 			joined = append(joined, m)
 		}

@@ -14,16 +14,29 @@ import (
 // MaxLookback is the furthest that a match may start before its keyword.
 const MaxLookback = 128
 
+// Doubt is how likely a match is to be something else than its kind says.
+type Doubt uint8
+
+const (
+	// Precise is a match that has a form of its own, such as a service's token or a private key.
+	Precise Doubt = iota
+	// Guessed is a match that is known only by its name, such as the value of DB_PASSWORD.
+	Guessed
+	// Vague is a match whose name is as often that of ordinary data, such as the value of fileKey.
+	Vague
+)
+
 // Rule is one thing to look for.
 type Rule struct {
-	Kind string
+	Kind  string
+	Doubt Doubt
 	// Pattern must be a valid regular expression. It is compiled on first need.
 	Pattern string
 	// Keywords are matched without regard to ASCII case. A rule with none is tried everywhere.
 	Keywords []string
 	// Lookback is how many bytes before a keyword a match may start. It stops at any byte but visible ASCII.
 	Lookback int
-	// Pick returns what to report of a match. Nil reports all of it. A Match with no Kind gets the rule's.
+	// Pick returns what to report of a match. Nil reports all of it. A Match with no Kind gets the rule's Kind and Doubt.
 	Pick func(Candidate) []Match
 }
 
@@ -58,19 +71,21 @@ func (c Candidate) Report(n int) []Match {
 type Match struct {
 	Start, End int
 	Kind       string
+	Doubt      Doubt
 	// Canonical, if set, is the same however the value was written.
 	Canonical string
-	// rank is the rule's place in its set.
-	rank int
+	// rank is the place in its set of the rule that gave the kind, and from is where that rule's match started.
+	rank, from int
 }
 
-// Set is a list of rules. Matches that overlap are joined, under the kind of the one that starts first, or else whose
-// rule comes first. It is safe for concurrent use.
+// Set is a list of rules. Matches that overlap are joined, under the kind of the one that is least in doubt, or else
+// starts first, or else whose rule comes first. It is safe for concurrent use.
 type Set struct {
 	rules    []rule
 	keywords *keywords
 	// everywhere are the rules that have no keyword.
 	everywhere []int
+	kinds      map[string]bool
 }
 
 type rule struct {
@@ -81,9 +96,10 @@ type rule struct {
 
 // NewSet indexes the rules' keywords.
 func NewSet(rules []Rule) *Set {
-	set := &Set{keywords: newKeywords(rules)}
+	set := &Set{keywords: newKeywords(rules), kinds: map[string]bool{}}
 	cache := &stateCache{states: map[stateKey]*state{}}
 	for i, r := range rules {
+		set.kinds[r.Kind] = true
 		set.rules = append(set.rules, rule{
 			Rule:      r,
 			automaton: sync.OnceValue(func() *automaton { return newAutomaton(r.Pattern, cache) }),
@@ -119,10 +135,22 @@ func (s *Set) MayBegin(text string) bool {
 
 // Find returns the matches in a whole text, in order and apart.
 func (s *Set) Find(text string) []Match {
-	scanner := Scanner{set: s}
+	if len(s.everywhere) == 0 && !s.Mentions(text) {
+		return nil
+	}
+	scanner := scanners.Get().(*Scanner)
+	*scanner = Scanner{set: s, cursors: scanner.cursors[:0]}
 	matches, _ := scanner.Scan(text, 0, true)
+	scanner.pending = nil
+	scanners.Put(scanner)
 	return matches
 }
+
+// scanners keep their cursors, which would otherwise be allocated for each of a large value's many short texts.
+var scanners = sync.Pool{New: func() any { return new(Scanner) }}
+
+// HasKind reports whether a rule has the kind.
+func (s *Set) HasKind(kind string) bool { return s.kinds[kind] }
 
 // FindUnder is Find for the value of a map key. A short value is also read as if it were written key="value".
 func (s *Set) FindUnder(key, text string) []Match {
@@ -134,6 +162,7 @@ func (s *Set) FindUnder(key, text string) []Match {
 	for _, m := range s.Find(head + text + `"`) {
 		if m.Start >= len(head) && m.Start < len(head)+len(text) {
 			m.Start, m.End = m.Start-len(head), min(m.End-len(head), len(text))
+			m.from = m.Start
 			matches = append(matches, m)
 		}
 	}

@@ -100,7 +100,13 @@ func (r gitleaksRule) adapt(placeholder excuse) scan.Rule {
 	if r.ID == genericID {
 		excuses = slices.Insert(excuses, 0, isID)
 	}
-	return scan.Rule{Kind: r.ID, Pattern: pattern, Keywords: r.Keywords, Lookback: lookback, Pick: func(c scan.Candidate) []scan.Match {
+	doubt := scan.Precise
+	if r.ID == genericID {
+		doubt = scan.Vague
+	} else if strings.Contains(r.Regex, namePrefix) {
+		doubt = scan.Guessed // It takes any value of the right length that follows the service's name.
+	}
+	return scan.Rule{Kind: r.ID, Doubt: doubt, Pattern: pattern, Keywords: r.Keywords, Lookback: lookback, Pick: func(c scan.Candidate) []scan.Match {
 		group := cmp.Or(r.SecretGroup, secretGroup(c))
 		secret := c.Group(group)
 		// Some rules ask only for a length, after a service's name or after "s.".

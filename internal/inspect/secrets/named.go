@@ -38,11 +38,17 @@ var (
 	code       = scan.Lazy(`^[A-Za-z_$][\w$.]*(?:[(\[<{]|->|::)|^(?:u?int|sha|base|float)\d+$`)
 	codeName   = scan.Lazy(`^[a-z][a-z0-9]*(?:[A-Z][a-z0-9]+)*(?:Pwd|Pass|Password|Secret)$`)
 	// message is in a script that has no spaces or case to tell a sentence by.
-	message    = scan.Lazy(`^[^\x00-\x7f]+[.:!?]?$`)
-	nextField  = scan.Lazy(`[&;,][\w-]+[=:]|;[A-Z][a-z]+$|[,;)}]$`)
-	lineStart  = scan.Lazy(`(?:^|\n)[ \t-]*(?:export )?[\w.]*$`)
+	message   = scan.Lazy(`^[^\x00-\x7f]+[.:!?]?$`)
+	nextField = scan.Lazy(`[&;,][\w-]+[=:]|;[A-Z][a-z]+$|[,;)}]$`)
+	lineStart = scan.Lazy(`(?:^|\n)[ \t-]*(?:export )?[\w.]*$`)
+	// keyCredential is the end of a name that is given to credentials and not to ids or positions.
+	keyCredential = scan.Lazy(`(?i)(?:secret|(?:^|[^\w.-]|--)token|(?:api|access|auth|secret|private|master|signing|encryption|license|subscription)[ _.-]?key|` +
+		`(?:api|access|auth|bearer|bot|private|refresh|secret|security|session)[ _.-]?token)$`)
 	keyPurpose = scan.Lazy(`(?i)(?:\bmy|api|access|app|auth|secret|private|master|signing|encryption|license|subscription)[ _.-]?$`)
 )
+
+// namedKey is the kind of a random value with a name such as api_key or client_secret.
+const namedKey = "api-key"
 
 // namedRules are for values that are secrets because of what they are called, or of the command that they are given to.
 func namedRules() []scan.Rule {
@@ -56,10 +62,10 @@ func namedRules() []scan.Rule {
 		return lineStart().MatchString(a.before) && !nextField().MatchString(a.value) && isPassword(a)
 	})
 	const arguments = `(?: [^\s|;&]{1,64}){0,8}?`
-	return []scan.Rule{
+	rules := []scan.Rule{
 		{Kind: "password", Pattern: passwordName + variant + joiner + passwordValue, Keywords: passwords, Pick: assigned(isPassword)},
 		{Kind: "password", Pattern: passwordName + variant + `(=|: )` + restOfLine, Keywords: passwords, Pick: ownLine},
-		{Kind: genericID, Pattern: `(SECRET_KEY)(=)` + restOfLine, Keywords: []string{"secret_key="}, Pick: ownLine},
+		{Kind: namedKey, Pattern: `(SECRET_KEY)(=)` + restOfLine, Keywords: []string{"secret_key="}, Pick: ownLine},
 		command(`-password `, "-password "),
 		command(`\b(?:mysql|mariadb)\w{0,5}`+arguments+` -p`, "mysql", "mariadb"),
 		command(`\b(?:sshpass|login)`+arguments+` -p `, "sshpass ", "login -"),
@@ -70,9 +76,13 @@ func namedRules() []scan.Rule {
 			Keywords: []string{"with password", "with encrypted", "identified by"},
 			Pick:     assigned(func(a assignment) bool { return a.name != "identified by" || isRandom(a.value) }),
 		},
-		{Kind: genericID, Pattern: keyName + variant + joiner + keyValue, Keywords: []string{"secret", "token", "key"}, Pick: assigned(isKey)},
-		{Kind: genericID, Pattern: `-(secret|token|key)( )` + keyValue, Keywords: []string{"-secret ", "-token ", "-key "}, Pick: assigned(isKey)},
+		{Kind: namedKey, Pattern: keyName + variant + joiner + keyValue, Keywords: []string{"secret", "token", "key"}, Pick: pickKey},
+		{Kind: namedKey, Pattern: `-(secret|token|key)( )` + keyValue, Keywords: []string{"-secret ", "-token ", "-key "}, Pick: pickKey},
 	}
+	for i := range rules {
+		rules[i].Doubt = scan.Guessed
+	}
+	return rules
 }
 
 // assignment is a name and the value that it is given. before is what precedes the name's last word.
@@ -101,6 +111,20 @@ func assigned(secret func(assignment) bool) func(scan.Candidate) []scan.Match {
 		}
 		return []scan.Match{{Start: start, End: start + len(a.value)}}
 	}
+}
+
+// pickKey reports a random value that is called a secret, a token or a key. It is of the generic kind unless its whole
+// name is one that only credentials have.
+func pickKey(c scan.Candidate) []scan.Match {
+	var certain bool
+	matches := assigned(func(a assignment) bool {
+		certain = keyCredential().MatchString(a.before+a.name) || a.name == "TOKEN" && a.isVariable()
+		return isKey(a)
+	})(c)
+	if len(matches) > 0 && !certain {
+		matches[0].Kind, matches[0].Doubt = genericID, scan.Vague
+	}
+	return matches
 }
 
 func (a assignment) isLiteral() bool {

@@ -24,7 +24,7 @@ const logLine = `(?:[\r\n]|\\+[nr])+[^\r\n\\]{1,100}[ \t]`
 var (
 	idValue        = scan.Lazy(`^(?:[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|0x[0-9a-fA-F]{1,16}|[0-9a-f]{40}|[0-9a-f]{64}|0[0-9a-hjkmnp-tv-z]{31}|[0-9A-HJKMNP-TV-Z]{26}|[A-Z]{0,6}[-_]?[\d_.T-]+)\.?$`)
 	credentialName = scan.Lazy(`(?i)secret|passw|cred|token|(?:api|access|auth|private|signing|encryption|license)[ _.-]?key`)
-	positionName   = scan.Lazy(`(?i)(?:page|next|continuation|cursor|sync|progress|idempotency|cache|partition|sort|dedup\w*)[ _.-]?(?:token|key)`)
+	positionName   = scan.Lazy(`(?i)(?:page|paging|pagination|next|continuation|cursor|skip|delta|resume|sync|progress|request|idempotency|cache|partition|sort|dedup\w*)[ _.-]?(?:token|key)`)
 )
 
 // isID excuses what stands beside a word like "key" or "token" without being a credential: ids, and the checksums of Go
@@ -89,12 +89,12 @@ func ownRules() (tokens, named []scan.Rule) {
 		{Kind: "url-credentials", Pattern: `://[^\s:/?#"'<>]{0,128}:([^\s/?#"<>\\]{1,256})@[\w\[]`, Keywords: []string{"://"}, Pick: when(isLogin)},
 		{Kind: "url-credentials", Pattern: `://([\w-]{24,256})@\w`, Keywords: []string{"://"}, Pick: when(looksRandom)},
 		{Kind: "url-credentials", Pattern: `(?i)[?&](?:sig|x-amz-signature|x-goog-signature)=([\w%+/=-]{32,})`, Keywords: []string{"sig=", "signature="}, Lookback: len("&x-goog-"), Pick: when(looksRandom)},
-		{Kind: "authorization", Pattern: `(?i)authorization` + given + `\\?["']?(?:basic|bearer|token|apikey) +([\w.~+/-]{8,}=*)`, Keywords: []string{"authorization"}, Pick: when(isMixed)},
-		{Kind: "authorization", Pattern: `(?i)bearer +([\w.~+/-]{19,}[\w+/-]=*)`, Keywords: []string{"bearer"}, Pick: when(isRandom)},
-		{Kind: "session-cookie", Pattern: `(?i)cookie: (?:[^\s;]{1,200}; ){0,4}[\w.-]{0,24}(?:session|sess|sid)(?:_?id)?=([\w.%+/=:-]{16,})`, Keywords: []string{"cookie: "}, Pick: when(isRandom)},
+		{Kind: "authorization", Doubt: scan.Guessed, Pattern: `(?i)authorization` + given + `\\?["']?(?:basic|bearer|token|apikey) +([\w.~+/-]{8,}=*)`, Keywords: []string{"authorization"}, Pick: when(isMixed)},
+		{Kind: "authorization", Doubt: scan.Guessed, Pattern: `(?i)bearer +([\w.~+/-]{19,}[\w+/-]=*)`, Keywords: []string{"bearer"}, Pick: when(isRandom)},
+		{Kind: "session-cookie", Doubt: scan.Guessed, Pattern: `(?i)cookie: (?:[^\s;]{1,200}; ){0,4}[\w.-]{0,24}(?:session|sess|sid)(?:_?id)?=([\w.%+/=:-]{16,})`, Keywords: []string{"cookie: "}, Pick: when(isRandom)},
 		{Kind: "aws-secret-key", Pattern: `A[KS]IA[A-Z0-9]{16}[,:\s]{1,2}([A-Za-z0-9/+]{40,})`, Keywords: []string{"akia", "asia"}, Pick: when(looksRandom)},
-		{Kind: "curl-credentials", Pattern: `curl (?:[^\n|]{0,120}\\\r?\n){0,2}[^\n|]{0,120}?(?:-u|--user)[ =]["']?[^\s:"']{1,64}:([^\s"']{3,})`, Keywords: []string{"curl "}, Pick: when(isLogin)},
-		{Kind: "aws-secret-key", Pattern: `(?i)secret[ _-]?(?:access[ _-]?)?key(?:` + given + `| is | )\\?["']?([a-z0-9/+]{40,})`, Keywords: []string{"secret"}, Pick: when(looksRandom)},
+		{Kind: "curl-credentials", Doubt: scan.Guessed, Pattern: `curl (?:[^\n|]{0,120}\\\r?\n){0,2}[^\n|]{0,120}?(?:-u|--user)[ =]["']?[^\s:"']{1,64}:([^\s"']{3,})`, Keywords: []string{"curl "}, Pick: when(isLogin)},
+		{Kind: "aws-secret-key", Doubt: scan.Guessed, Pattern: `(?i)secret[ _-]?(?:access[ _-]?)?key(?:` + given + `| is | )\\?["']?([a-z0-9/+]{40,})`, Keywords: []string{"secret"}, Pick: when(looksRandom)},
 		{Kind: "azure-storage-key", Pattern: `(?:AccountKey|SharedAccessKey)=([A-Za-z0-9+/]{40,}=*)`, Keywords: []string{"accountkey=", "sharedaccesskey="}, Pick: when(looksRandom)},
 	}
 	return tokens, named

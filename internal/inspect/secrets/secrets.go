@@ -33,6 +33,12 @@ func Rules(operator ...scan.Rule) func() *scan.Set {
 	return sync.OnceValue(func() *scan.Set { return scan.NewSet(slices.Concat(operator, builtInRules())) })
 }
 
+// credentialField is the kind of a value whose key in a map says that it is a secret.
+const credentialField = "credential-field"
+
+// IsKind reports whether a built-in rule has the kind.
+func IsKind(kind string) bool { return kind == credentialField || builtIn().HasKind(kind) }
+
 // Pattern checks one of the operator's patterns, and returns it as a rule.
 func Pattern(name, pattern string) (scan.Rule, error) {
 	if !patternName().MatchString(name) {
@@ -59,9 +65,13 @@ func Find(set *scan.Set, key, text string) []scan.Match {
 	if !namesCredential(key) || !isGiven(text) || strings.HasPrefix(text, "apr_") {
 		return matches
 	}
-	whole := scan.Match{End: len(text), Kind: "credential-field"}
-	if len(matches) == 1 && matches[0].Start == 0 && matches[0].End == len(text) {
-		whole = matches[0]
+	whole := scan.Match{End: len(text), Kind: credentialField, Doubt: scan.Guessed}
+	for _, m := range matches {
+		// A token with more around it is still as sure to be one.
+		if m.Doubt == scan.Precise || m.Doubt == scan.Guessed && m.Start == 0 && m.End == len(text) {
+			whole.Kind, whole.Doubt = m.Kind, m.Doubt
+			break
+		}
 	}
 	return []scan.Match{whole}
 }
