@@ -13,18 +13,24 @@ import (
 	"github.com/agentpdp/agentpdp/internal/gateway/gatewaytest"
 )
 
-// start runs an agent of testdata, whose output begins with its URL.
-func start(t *testing.T, language string) (url string, output *apptest.Log) {
-	cmd := exec.CommandContext(t.Context(), apptest.Path(t, "clients/python/.venv/bin/python"), "testdata/agent.py")
+// script returns the command that runs a program of testdata.
+func script(t *testing.T, language, name string) *exec.Cmd {
+	cmd := exec.CommandContext(t.Context(), apptest.Path(t, "clients/python/.venv/bin/python"), "testdata/"+name+".py")
 	if language == "typescript" {
 		// Node looks for modules beside the script.
 		dir := t.TempDir()
-		apptest.Write(t, filepath.Join(dir, "agent.mjs"), apptest.File(t, "internal/gateway/foreign/testdata/agent.mjs"))
+		apptest.Write(t, filepath.Join(dir, name+".mjs"), apptest.File(t, "internal/gateway/foreign/testdata/"+name+".mjs"))
 		if err := os.Symlink(apptest.Path(t, "clients/typescript/node_modules"), filepath.Join(dir, "node_modules")); err != nil {
 			t.Fatal(err)
 		}
-		cmd = exec.CommandContext(t.Context(), "node", filepath.Join(dir, "agent.mjs"))
+		cmd = exec.CommandContext(t.Context(), "node", filepath.Join(dir, name+".mjs"))
 	}
+	return cmd
+}
+
+// start runs an agent of testdata, whose output begins with its URL.
+func start(t *testing.T, language string) (url string, output *apptest.Log) {
+	cmd := script(t, language, "agent")
 	output, complaints := new(apptest.Log), new(apptest.Log)
 	cmd.Stdout, cmd.Stderr = output, complaints
 	if err := cmd.Start(); err != nil {

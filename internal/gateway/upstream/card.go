@@ -19,6 +19,8 @@ import (
 	"github.com/a2aproject/a2a-go/v2/a2acrypto"
 	"github.com/go-jose/go-jose/v4"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/agentpdp/agentpdp/internal/cards"
 )
 
 // maxSignatures bounds the work of checking a card.
@@ -28,7 +30,7 @@ const maxSignatures = 16
 // which the gateway does not use, and lose the URL of a 0.3 card that leaves its transport to the default.
 type card struct {
 	Name, Description                     string
-	Capabilities                          struct{ Streaming bool }
+	Capabilities                          capabilities
 	DefaultInputModes, DefaultOutputModes []string
 	Signatures                            []a2a.AgentCardSignature
 	SupportedInterfaces                   []a2a.AgentInterface
@@ -42,6 +44,14 @@ type card struct {
 	AdditionalInterfaces []struct {
 		URL       string
 		Transport a2a.TransportProtocol
+	}
+}
+
+type capabilities struct {
+	Streaming  bool
+	Extensions []struct {
+		URI      string
+		Required bool
 	}
 }
 
@@ -79,8 +89,12 @@ func (a *a2aAgent) readCard(ctx context.Context, raw []byte) (*Offer, error) {
 	if !jsontext.Value(raw).IsValid() || json.Unmarshal(raw, &c) != nil {
 		return nil, errors.New("it is not an agent card in JSON")
 	}
-	if a.keys != nil && !signed(ctx, raw, c.Signatures, a.keys) {
-		return nil, errors.New("it is not signed by the key in card_key")
+	if a.keys != nil {
+		// Only what a signature covers is read.
+		form := signedForm(ctx, raw, c.Signatures, a.keys)
+		if c = (card{}); form == nil || json.Unmarshal(form, &c) != nil {
+			return nil, errors.New("it is not signed by the key in card_key")
+		}
 	}
 	if len(c.Skills) > maxSkills {
 		return nil, fmt.Errorf("it has more skills than the limit of %d", maxSkills)
@@ -88,6 +102,13 @@ func (a *a2aAgent) readCard(ctx context.Context, raw []byte) (*Offer, error) {
 	offer := &Offer{Name: c.Name, Description: c.Description, Streaming: c.Capabilities.Streaming, Endpoint: c.endpoint(a.link.url)}
 	if offer.Endpoint == nil {
 		return nil, errors.New("it offers neither JSON-RPC nor HTTP+JSON in A2A 1.0 or 0.3")
+	}
+	for _, extension := range c.Capabilities.Extensions {
+		// An extension can change what a message means, and a decision would not see that.
+		if extension.Required {
+			offer.Problem = fmt.Sprintf("its skills are withheld, because the gateway passes on no A2A extension and it requires %.200q", extension.URI)
+			return offer, nil
+		}
 	}
 	for _, s := range c.Skills {
 		skill := a2a.AgentSkill{
@@ -142,7 +163,17 @@ func (c *card) endpoint(origin *url.URL) (best *a2a.AgentInterface) {
 	return best
 }
 
-// signed reports whether one of the keys signed the card. Keys that a signature links to are never fetched.
+// signedForm returns the form of the card that one of the keys signed, or nil.
+func signedForm(ctx context.Context, raw []byte, signatures []a2a.AgentCardSignature, keys []crypto.PublicKey) []byte {
+	for form := range cards.SignedForms(raw) {
+		if signed(ctx, form, signatures, keys) {
+			return form
+		}
+	}
+	return nil
+}
+
+// signed reports whether one of the keys signed exactly this JSON. Keys that a signature links to are never fetched.
 func signed(ctx context.Context, raw []byte, signatures []a2a.AgentCardSignature, keys []crypto.PublicKey) bool {
 	for _, key := range keys {
 		verifier := a2acrypto.NewVerifier(a2acrypto.VerifierConfig{
