@@ -185,21 +185,23 @@ func (s *Sender) send(ctx context.Context, d outbox.Delivery) error {
 	if i < 0 {
 		return outbox.ErrDrop
 	}
-	receiver, tokenHeader := t.Push[i], "A2A-Notification-Token"
+	receiver := t.Push[i]
 	if revoked, err := s.revoked(cmp.Or(receiver.SetBy.Token, t.Claims.Token)); err != nil {
 		return err
 	} else if revoked {
 		return outbox.ErrDrop
 	}
 	if n.Body == nil {
-		t.Batches, tokenHeader = n.Batches, "X-A2A-Notification-Token"
+		t.Batches = n.Batches
 		if n.Body, err = s.legacyBody(ctx, t); err != nil {
 			return err
 		}
 	}
 	header := http.Header{"Content-Type": {"application/json"}}
 	if receiver.Token != "" {
-		header.Set(tokenHeader, receiver.Token)
+		// The Go SDK uses the first name, and the Python and JavaScript SDKs the second.
+		header.Set("A2A-Notification-Token", receiver.Token)
+		header.Set("X-A2A-Notification-Token", receiver.Token)
 	}
 	if authorization := authorizationOf(&receiver.PushConfig); authorization != "" {
 		header.Set("Authorization", authorization)
