@@ -15,6 +15,16 @@ func (s *Service) RenderCard(ctx context.Context, caller *identity.Caller, req *
 	if err := admit(caller, req, identity.Decide); err != nil {
 		return nil, err
 	}
+	return s.renderCard(ctx, caller, req)
+}
+
+// RenderForGateway is RenderCard for the gateway's own card, which can have more skills than a request may. The token is
+// nil for the public card.
+func (s *Service) RenderForGateway(ctx context.Context, token *identity.Token, req *pdpv1.RenderCardRequest) (*pdpv1.RenderCardResponse, error) {
+	return s.renderCard(ctx, identity.Gateway(token), req)
+}
+
+func (s *Service) renderCard(ctx context.Context, caller *identity.Caller, req *pdpv1.RenderCardRequest) (*pdpv1.RenderCardResponse, error) {
 	if err := bounded("card", req.GetCard()); err != nil {
 		return nil, err
 	}

@@ -20,6 +20,16 @@ func (s *Service) ListPermissions(ctx context.Context, caller *identity.Caller, 
 	if err := admit(caller, req, identity.Decide); err != nil {
 		return nil, err
 	}
+	return s.listPermissions(ctx, caller, req)
+}
+
+// ListForGateway is ListPermissions for the holder of a token. The names come from the gateway's catalogue, so the bounds
+// on a request do not apply to them.
+func (s *Service) ListForGateway(ctx context.Context, token *identity.Token, names []string) (*pdpv1.ListPermissionsResponse, error) {
+	return s.listPermissions(ctx, identity.Gateway(token), &pdpv1.ListPermissionsRequest{Permissions: names})
+}
+
+func (s *Service) listPermissions(ctx context.Context, caller *identity.Caller, req *pdpv1.ListPermissionsRequest) (*pdpv1.ListPermissionsResponse, error) {
 	p := s.Policy()
 	permissions, err := selected(p, caller, req.GetResource(), req.GetPermissions())
 	if err != nil {

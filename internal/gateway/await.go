@@ -16,9 +16,17 @@ import (
 
 // await waits for a person's verdict on the held message, and then decides it again.
 func (r *run) await() error {
+	if r.task.Tentative {
+		return r.dropTentative()
+	}
 	approval, err := r.verdict()
 	if err != nil {
 		return err
+	}
+	if r.draining.Err() != nil {
+		// A message that went out now could be cut off, so it is left for the replica that takes the task over.
+		<-r.active.Done()
+		return r.active.Err()
 	}
 	if r.config.Now().Before(r.task.Claims.Expires) {
 		return r.decideAgain()

@@ -81,7 +81,7 @@ func (g *Gateway) stop(ctx context.Context, t *tasks.Task, state a2a.TaskState, 
 			err = g.commit(ctx, c, by) // Its runner may be about to learn the upstream's id.
 		}
 		if !errors.Is(err, store.ErrConflict) {
-			return &after, err
+			return &after, uncertain(err, "the task may or may not have been cancelled, so cancel it again")
 		}
 		if t, err = g.ledger.One(ctx, id); t == nil {
 			return nil, cmp.Or(err, a2a.ErrTaskNotFound)

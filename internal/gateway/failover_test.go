@@ -2,6 +2,7 @@ package gateway_test
 
 import (
 	"context"
+	"math"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -21,11 +22,18 @@ type flaky struct {
 	split atomic.Bool
 	// stale answers the next read of a task as a master would that was replaced before the task began.
 	stale atomic.Bool
+	// cutOffWhenUnheard loses every commit to a task after the first unheard one.
+	cutOffWhenUnheard atomic.Bool
+	// unreadable fails every read of a task's events.
+	unreadable atomic.Bool
 }
 
 func (s *flaky) Get(ctx context.Context, space store.Space, keys ...string) ([]store.Record, error) {
 	if space == tasks.Space && strings.HasPrefix(keys[0], "task") && s.stale.Swap(false) {
 		return make([]store.Record, len(keys)), nil
+	}
+	if strings.HasPrefix(keys[0], "events/") && s.unreadable.Load() {
+		return nil, store.ErrUnavailable
 	}
 	return s.Store.Get(ctx, space, keys...)
 }
@@ -37,6 +45,9 @@ func (s *flaky) Commit(ctx context.Context, space store.Space, tx store.Tx) (sto
 	}
 	result, err := s.Store.Commit(ctx, space, tx)
 	if ofTask && s.unheard.Add(-1) >= 0 || space == tasks.Space && s.split.Load() {
+		if s.cutOffWhenUnheard.Load() {
+			s.lost.Store(math.MaxInt64)
+		}
 		return store.Result{}, store.ErrUnavailable
 	}
 	return result, err

@@ -63,14 +63,14 @@ type Gateway struct {
 	// runner names this replica in the tasks that it works on.
 	runner string
 
-	// life ends when runs must stop, and draining when callers' streams must.
+	// life ends when runs and blocking calls must stop, and draining when callers' streams must.
 	life, draining context.Context
 	end, drain     context.CancelCauseFunc
 	// starting orders a run's start against the wait for all runs to end.
 	starting sync.RWMutex
 	runs     sync.WaitGroup
-	// sending counts the messages that an upstream has yet to answer, which no other replica could take over.
-	sending atomic.Int64
+	// unanswered counts what no other replica could take over: blocking calls, and messages that an upstream has yet to answer.
+	unanswered atomic.Int64
 }
 
 // New returns a Gateway that holds its lease. It takes over no task, and loses its own, unless Run is called.
@@ -103,7 +103,7 @@ func (g *Gateway) Open(ctx context.Context, token *identity.Token) ([]*upstream.
 		names = append(names, gate)
 	}
 	slices.Sort(names)
-	res, err := g.config.Service.ListPermissions(ctx, identity.Gateway(token), &pdpv1.ListPermissionsRequest{Permissions: slices.Compact(names)})
+	res, err := g.config.Service.ListForGateway(ctx, token, slices.Compact(names))
 	if err != nil {
 		return nil, err
 	}

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"iter"
+	"slices"
 	"sync"
 	"time"
 
@@ -32,8 +34,9 @@ func (r *run) send() error {
 	}
 	var note string
 	if message != nil {
-		r.sending.Add(1)
-		answered, settle := false, sync.OnceFunc(func() { r.sending.Add(-1) })
+		r.progressed = time.Now()
+		r.unanswered.Add(1)
+		answered, settle := false, sync.OnceFunc(func() { r.unanswered.Add(-1) })
 		defer settle()
 		err := r.relay(func() { answered = true; settle() }, func(ctx context.Context, agent upstream.Agent) iter.Seq2[a2a.Event, error] {
 			return agent.Send(ctx, r.task.RemoteSkill, message)
@@ -113,10 +116,20 @@ func (r *run) relay(heard func(), call func(context.Context, upstream.Agent) ite
 	incoming := pump(ctx, call(ctx, u.Agent))
 	x := translator{run: r, followUp: r.task.Phase == tasks.Sending && r.task.RemoteTask != ""}
 	halted, giveUp := r.active.Done(), (<-chan time.Time)(nil)
+	timeout := cmp.Or(u.Timeout, upstream.DefaultTimeout)
+	stalled := time.NewTimer(timeout)
+	defer stalled.Stop()
 	for {
+		// A tool's progress does not come as events, so its client keeps the time. An agent may wait long for a person.
+		if stalled.Reset(timeout - time.Since(r.progressed)); u.MCP || r.task.State == a2a.TaskStateAuthRequired {
+			stalled.Stop()
+		}
 		var batch []a2a.Event
 		var ended bool
 		select {
+		case <-stalled.C:
+			return &upstream.Error{Message: fmt.Sprintf("The agent showed no progress for %v, so the gateway stopped waiting. "+
+				"The agent may have acted on the message.", timeout)}
 		case first, open := <-incoming:
 			batch, ended, err = gather(first, open, incoming)
 		case <-r.incoming().lulled():
@@ -140,10 +153,19 @@ func (r *run) relay(heard func(), call func(context.Context, upstream.Agent) ite
 		if len(batch) > 0 {
 			heard()
 		}
+		// A whole task comes again with every new connection, so it counts only if it has changed.
+		if len(x.events) > 0 || slices.ContainsFunc(batch, isUpdate) {
+			r.progressed = time.Now()
+		}
 		if ended || r.task.Phase == tasks.Idle || r.task.Phase == tasks.Withdrawing {
 			return err
 		}
 	}
+}
+
+func isUpdate(event a2a.Event) bool {
+	_, whole := event.(*a2a.Task)
+	return !whole
 }
 
 // pump reads ahead, so that events that arrive during a commit share the next.

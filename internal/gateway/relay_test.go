@@ -11,7 +11,6 @@ import (
 	"github.com/agentpdp/agentpdp/internal/gateway/tasks"
 	"github.com/agentpdp/agentpdp/internal/gateway/upstream"
 	"github.com/agentpdp/agentpdp/internal/inspect"
-	"github.com/agentpdp/agentpdp/internal/store"
 )
 
 func broke() error { return &upstream.Error{Message: "The connection broke.", Passing: true} }
@@ -106,10 +105,7 @@ func TestAFailedTaskEndsEvenIfWhatWasHeldBackDoesNotFit(t *testing.T) {
 
 func TestAStoreOutageLosesAndRepeatsNothing(t *testing.T) {
 	each(t, func(w *world) {
-		req := message("hello")
-		w.store.unheard.Store(1)
-		w.is(second(w.Send(w.Context(), w.token, req)), store.ErrUnavailable)
-		id, c := w.send(req, submitted).ID, w.called()
+		id, c := w.send(message("hello"), submitted).ID, w.called()
 		w.store.lost.Store(1)
 		w.store.unheard.Store(1)
 		c.say(c.status(working), c.chunk("a"), c.chunk("b"), c.status(completed))

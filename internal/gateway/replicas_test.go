@@ -50,7 +50,7 @@ func TestAKilledReplicasTasksAreTakenUpOrFailedAndNoneRunsTwice(t *testing.T) {
 		if body, _ := io.ReadAll(req.Body); !receiving.Load() {
 			res.WriteHeader(http.StatusInternalServerError)
 		} else {
-			agent.note(&agent.requests, "pushed "+req.Header.Get("A2A-Notification-Token")+string(body))
+			agent.note(&agent.requests, "pushed "+req.Header.Get("X-A2A-Notification-Token")+string(body))
 		}
 	}))
 	t.Cleanup(hooks.Close)

@@ -24,7 +24,9 @@ type run struct {
 	task *tasks.Task
 	// outgoing is a message that has been granted here and not sent. A run that was taken over has none.
 	outgoing *a2a.SendMessageRequest
-	inbound  *inbound
+	// progressed is when the upstream last showed that it is at work on the task.
+	progressed time.Time
+	inbound    *inbound
 
 	// ctx ends when the task is no longer this run's, and active when it is only to be withdrawn.
 	ctx, active context.Context
@@ -41,11 +43,14 @@ func (g *Gateway) hand(ctx context.Context, c *tasks.Change, outgoing *a2a.SendM
 	g.starting.RLock()
 	defer g.starting.RUnlock()
 	if g.life.Err() != nil {
-		return context.Cause(g.life)
+		return errStopping
 	}
-	r := &run{Gateway: g, task: c.After}
-	if c.After.Runner, c.After.Run = g.runner, c.After.Run+1; c.After.Phase == tasks.Sending {
-		r.outgoing = outgoing
+	r := &run{Gateway: g, task: c.After, progressed: time.Now()}
+	c.After.Runner, c.After.Run = g.runner, c.After.Run+1
+	// toSend says that the change takes a caller's message that is to go to the upstream, now or once it is approved.
+	toSend := outgoing != nil && c.After.Phase != tasks.Withdrawing
+	if toSend {
+		c.After.Tentative = c.After.Phase == tasks.Awaiting
 	}
 	r.ctx, r.quit = context.WithCancel(trace.ContextWithSpanContext(g.life, trace.SpanContextFromContext(ctx)))
 	r.active, r.halt = context.WithCancel(r.ctx)
@@ -58,13 +63,24 @@ func (g *Gateway) hand(ctx context.Context, c *tasks.Change, outgoing *a2a.SendM
 		r.quit()
 		return err
 	}
+	begin, acknowledged := func() error { return nil }, make(chan struct{})
+	switch {
+	case unsure && toSend:
+		begin = func() error { return r.retract(c) }
+	case unsure:
+		begin = func() error { return r.persist(func() error { return g.commit(r.ctx, c, by) }) }
+	case toSend && c.After.Tentative:
+		begin = func() error { return r.acknowledge(acknowledged) }
+		defer awaitAcknowledgement(acknowledged)
+	case toSend:
+		r.outgoing = outgoing
+	}
 	g.runs.Go(func() {
 		defer r.quit()
-		if unsure && r.persist(func() error { return g.commit(r.ctx, c, by) }) != nil {
-			return
+		if begin() == nil {
+			go r.watch(disturbed, c.After)
+			r.work()
 		}
-		go r.watch(disturbed, c.After)
-		r.work()
 	})
 	return err
 }

@@ -9,12 +9,15 @@ import (
 	"github.com/a2aproject/a2a-go/v2/a2a"
 
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
+	"github.com/agentpdp/agentpdp/internal/fault"
 	"github.com/agentpdp/agentpdp/internal/gateway/tasks"
 	"github.com/agentpdp/agentpdp/internal/identity"
 )
 
 // Send takes a message, and answers once its task has ended or needs something, or at once if the request says so.
 func (g *Gateway) Send(ctx context.Context, token *identity.Token, req *a2a.SendMessageRequest) (a2a.SendMessageResult, error) {
+	g.unanswered.Add(1)
+	defer g.unanswered.Add(-1)
 	s := submission{Gateway: g, token: token, req: req}
 	view, err := s.view(ctx)
 	if err != nil {
@@ -25,18 +28,21 @@ func (g *Gateway) Send(ctx context.Context, token *identity.Token, req *a2a.Send
 			return nil, err
 		}
 	}
-	return s.answer(ctx, view)
+	answer, err := s.answer(ctx, view)
+	return answer, interrupted(err, s.change.After)
 }
 
 // Call is Send for a caller who cannot come back to a task that waits for approval. Unless the message is granted there
-// is only its refusal. When ctx ends first, the task is returned as it stands.
+// is only its refusal. If ctx ends first, or the replica can wait no longer, the task is returned as it stands.
 func (g *Gateway) Call(ctx context.Context, token *identity.Token, req *a2a.SendMessageRequest) (*a2a.Task, *pdpv1.Refusal, error) {
+	g.unanswered.Add(1)
+	defer g.unanswered.Add(-1)
 	s := submission{Gateway: g, token: token, req: req, bare: true}
 	view, err := s.view(ctx)
 	if err != nil || s.refusal != nil {
 		return nil, s.refusal, err
 	}
-	if err := g.settle(ctx, token, s.change.After, view); err != nil && ctx.Err() == nil && g.draining.Err() == nil {
+	if err := g.settle(ctx, token, s.change.After, view); err != nil && ctx.Err() == nil && !passing(err) {
 		return nil, nil, err
 	}
 	return view.Snapshot(nil), nil, nil
@@ -55,8 +61,16 @@ func (s *submission) view(ctx context.Context) (*tasks.View, error) {
 		view.Apply(s.change.Events...)
 		return view, nil
 	}
-	return s.ledger.Load(ctx, s.change.After)
+	view, err := s.ledger.Load(ctx, s.change.After)
+	return view, interrupted(err, s.change.After)
 }
+
+// interrupted words an error that comes after a task has taken its message, so that the caller does not send it again.
+func interrupted(err error, t *tasks.Task) error {
+	return uncertain(err, goesOn, t.ID)
+}
+
+const goesOn = "the task %s goes on and may have run, so get it or subscribe to it, and do not send its message anew"
 
 func (s *submission) history() *int {
 	if s.req.Config == nil {
@@ -97,7 +111,7 @@ func (g *Gateway) settle(ctx context.Context, token *identity.Token, t *tasks.Ta
 	if settled() {
 		return nil
 	}
-	for events, err := range g.follow(ctx, token, t) {
+	for events, err := range g.follow(ctx, g.life, token, t) {
 		if view.Apply(events...); err != nil || settled() {
 			return err
 		}
@@ -108,20 +122,20 @@ func (g *Gateway) settle(ctx context.Context, token *identity.Token, t *tasks.Ta
 // final reports whether a stream ends at a state. One that waits for authorization stays open.
 func final(state a2a.TaskState) bool { return state.Terminal() || state == a2a.TaskStateInputRequired }
 
-// follow yields a task's events after a head, for as long as the caller is not revoked and this replica serves.
-func (g *Gateway) follow(ctx context.Context, token *identity.Token, t *tasks.Task) iter.Seq2[[]a2a.Event, error] {
+// follow yields a task's events after a head, for as long as the caller is not revoked and serving has not ended.
+func (g *Gateway) follow(ctx, serving context.Context, token *identity.Token, t *tasks.Task) iter.Seq2[[]a2a.Event, error] {
 	return func(yield func([]a2a.Event, error) bool) {
 		ctx, cancel := context.WithCancelCause(ctx)
 		defer cancel(nil)
-		defer context.AfterFunc(g.draining, func() { cancel(context.Cause(g.draining)) })()
+		defer context.AfterFunc(serving, func() { cancel(fault.Unavailable.Errorf("the server is stopping; "+goesOn, t.ID)) })()
 		for events, err := range g.ledger.Follow(ctx, t) {
 			if err != nil && ctx.Err() != nil {
 				err = context.Cause(ctx) // A read that this cut short is no outage of the store.
 			}
 			if revoked, unknown := g.config.Service.Revoked(token); err == nil && (revoked || unknown != nil) {
-				events, err = nil, fmt.Errorf("%w: access has been revoked, or can no longer be confirmed", a2a.ErrUnauthorized)
+				events, err = nil, fmt.Errorf("%w: access has been revoked, or can no longer be confirmed; the task %s may have run", a2a.ErrUnauthorized, t.ID)
 			}
-			if !yield(events, err) || err != nil {
+			if !yield(events, interrupted(err, t)) || err != nil {
 				return
 			}
 		}
@@ -199,7 +213,7 @@ func (g *Gateway) stream(ctx context.Context, token *identity.Token, t *tasks.Ta
 
 // changes yields a task's updates after a head, up to the first that puts it in a last state.
 func (g *Gateway) changes(ctx context.Context, token *identity.Token, t *tasks.Task, last func(a2a.TaskState) bool, yield func(a2a.Event, error) bool) {
-	for events, err := range g.follow(ctx, token, t) {
+	for events, err := range g.follow(ctx, g.draining, token, t) {
 		if err != nil {
 			yield(nil, err)
 			return

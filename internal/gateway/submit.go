@@ -22,6 +22,8 @@ import (
 
 const maxIDBytes = 1024
 
+var errStopping = fault.Unavailable.Errorf("the server is stopping, so nothing was done; try again")
+
 // submission is a caller's message on its way into a task.
 type submission struct {
 	*Gateway
@@ -38,7 +40,7 @@ type submission struct {
 // submit takes the message, unless it has been taken before. Then the change has only After: the task that took it.
 func (s *submission) submit(ctx context.Context) error {
 	if s.draining.Err() != nil {
-		return context.Cause(s.draining)
+		return errStopping
 	}
 	err := checkMessage(s.req.Message)
 	for again := err == nil; again; again = errors.Is(err, store.ErrConflict) {
@@ -108,6 +110,9 @@ func (s *submission) repeat(ctx context.Context) (bool, error) {
 	id, err := s.ledger.TaskOfMessage(ctx, tasks.OwnerOf(s.token), s.req.Message.ID)
 	if id != "" {
 		s.change.After, err = s.own(ctx, s.token, id)
+	}
+	if !s.bare {
+		err = uncertain(err, "send the message again with the same messageId, since a message that was already taken does not run twice")
 	}
 	return id != "", err
 }

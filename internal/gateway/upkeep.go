@@ -7,19 +7,19 @@ import (
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
 
-	"github.com/agentpdp/agentpdp/internal/fault"
 	"github.com/agentpdp/agentpdp/internal/gateway/tasks"
 	"github.com/agentpdp/agentpdp/internal/store"
 )
 
 const (
 	renewEvery = tasks.Lease / 4
-	// sendGrace is how long a replica that is stopping waits for upstreams to answer what it has sent.
-	sendGrace = 5 * time.Second
+	// drainGrace is how long a replica that is stopping waits for blocking calls to end, and for upstreams to answer what it
+	// has sent. It leaves time to answer the rest within the ten seconds after which the server closes its connections.
+	drainGrace = 8 * time.Second
 )
 
 // Run keeps this replica's lease, takes over the tasks of replicas that have gone, and clears away old tasks. When ctx
-// ends it ends callers' streams, and returns once its tasks have been handed back.
+// ends it ends callers' streams, lets blocking calls finish, and returns once its tasks have been handed back.
 func (g *Gateway) Run(ctx context.Context) {
 	leased := make(chan struct{})
 	go func() {
@@ -30,13 +30,12 @@ func (g *Gateway) Run(ctx context.Context) {
 	}()
 	g.lookAfter(ctx)
 
-	stopping := fault.Unavailable.Errorf("the server is stopping; the task goes on, so get it or subscribe to it again")
-	g.drain(stopping)
-	for deadline := time.Now().Add(sendGrace); g.sending.Load() > 0 && time.Now().Before(deadline); {
+	g.drain(errStopping)
+	for deadline := time.Now().Add(drainGrace); g.unanswered.Load() > 0 && time.Now().Before(deadline); {
 		time.Sleep(10 * time.Millisecond)
 	}
 	g.starting.Lock()
-	g.end(stopping)
+	g.end(errStopping)
 	g.starting.Unlock()
 	g.runs.Wait()
 	<-leased

@@ -168,12 +168,13 @@ func (a *agent) Cancel(_ context.Context, id a2a.TaskID) error {
 type world struct {
 	*testing.T
 	*gateway.Gateway
-	stop    func()
-	token   *identity.Token
-	agent   *agent
-	service *authorize.Service
-	trail   *audit.Trail
-	store   *flaky
+	stop     func()
+	token    *identity.Token
+	agent    *agent
+	upstream *upstream.Upstream
+	service  *authorize.Service
+	trail    *audit.Trail
+	store    *flaky
 	// other is a second handle on the store.
 	other  store.Store
 	passed *atomic.Int64
@@ -222,7 +223,7 @@ func (w world) replica(s store.Store) *world {
 	catalogue := &upstream.Catalogue{
 		Skills: []*upstream.Skill{{ID: "desk_ask", Remote: "ask", Upstream: u, Permission: "desk.ask"}}, Upstreams: map[string]*upstream.Upstream{"desk": u},
 	}
-	w.store = &flaky{Store: s}
+	w.store, w.upstream = &flaky{Store: s}, u
 	log := slog.New(slog.DiscardHandler)
 	var err error
 	w.Gateway, err = gateway.New(w.Context(), gateway.Config{

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"path"
 	"runtime/debug"
+	"slices"
 
 	"connectrpc.com/connect/v2"
 
@@ -28,6 +30,9 @@ func (s *Server) translate(ctx context.Context, route string, err error) *connec
 		return connect.NewError(connect.CodeUnavailable, "the audit journal is full or cannot be written, so nothing was granted")
 	case errors.Is(err, store.ErrUnavailable):
 		s.logOutage(ctx, err)
+		if changesState(route) {
+			return connect.NewError(connect.CodeUnavailable, "the store cannot be reached, so the change may or may not have been made; try again")
+		}
 		return connect.NewError(connect.CodeUnavailable, "the store cannot be reached, so nothing was granted; try again")
 	case errors.Is(err, secret.ErrSealed):
 		s.config.Log.ErrorContext(ctx, "a secret is missing", "route", route, "error", err)
@@ -43,6 +48,12 @@ func (s *Server) translate(ctx context.Context, route string, err error) *connec
 	}
 	s.config.Log.ErrorContext(ctx, "a call failed", "route", route, "error", err)
 	return connect.NewError(connect.CodeInternal, "the server failed, and its log says why")
+}
+
+// changesState reports whether a call takes effect through the store alone, so that an unconfirmed commit can still act.
+// An approval that stands, for example, lets a gateway's task go on.
+func changesState(route string) bool {
+	return slices.Contains([]string{"ResolveApproval", "CancelApproval", "Revoke", "LiftRevocation", "ReportOutcome"}, path.Base(route))
 }
 
 // logOutage logs at most one store failure a second, since during an outage every call may have one.

@@ -156,7 +156,7 @@ func (f *Front) render(ctx context.Context, token *identity.Token) (src []byte, 
 	if req.Card, err = pdp.Object(own); err != nil {
 		return nil, nil, err
 	}
-	res, err := f.edge.Service.RenderCard(ctx, identity.Gateway(token), req)
+	res, err := f.edge.Service.RenderForGateway(ctx, token, req)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -33,6 +33,9 @@ func (l *Ledger) remember(tx *store.Tx, c *Change) (err error) {
 		tx.Checks = append(tx.Checks, store.Check{Key: t.Owner.messageKey(c.Message)})
 		put(t.Owner.messageKey(c.Message), string(t.ID))
 	}
+	if c.Released != "" {
+		tx.Deletes = append(tx.Deletes, t.Owner.messageKey(c.Released))
+	}
 	if t.RemoteContext != "" && (c.Message != "" || c.Before.RemoteContext != t.RemoteContext) {
 		put(t.Owner.contextKey(t.Context, t.Upstream), t.RemoteContext)
 	}

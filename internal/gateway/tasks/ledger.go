@@ -161,6 +161,8 @@ type Change struct {
 	Events []a2a.Event
 	// Message, unless empty, is the id of the caller's message that this takes, which no other change may have taken.
 	Message string
+	// Released, unless empty, is the id of a message that this takes back, so that it can be sent again.
+	Released string
 	// ByRunner spares the runner being told of its own change.
 	ByRunner bool
 

@@ -96,6 +96,8 @@ type Task struct {
 	Held      *a2a.SendMessageRequest `json:"held,omitempty"`
 	Approvals map[string]string       `json:"approvals,omitempty"`
 	Awaited   string                  `json:"awaited,omitempty"`
+	// Tentative says that Held's caller may have been told that it was not taken, so no replica that finds it may send it.
+	Tentative bool `json:"tentative,omitzero"`
 
 	Push []Receiver `json:"push,omitempty"`
 

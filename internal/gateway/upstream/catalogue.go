@@ -48,7 +48,9 @@ type Upstream struct {
 	Audience string
 	// Pipeline names the inspection of what goes to it and comes back.
 	Pipeline string
-	Agent    Agent
+	// Timeout is Config.Timeout.
+	Timeout time.Duration
+	Agent   Agent
 	// Checked is when asking for its card or tools last changed anything (see Pool.Checked), and Problem why the latest
 	// try failed, in words fit for an operator.
 	Checked time.Time

@@ -51,7 +51,7 @@ func (m *member) list(offer *Offer, checked time.Time, problem string, screen fu
 	c := &m.config
 	l := &listing{withheld: map[string]string{}, upstream: &Upstream{
 		Name: c.Name, MCP: c.MCP, Pipeline: cmp.Or(c.Pipeline, DefaultPipeline), Agent: m.source, Checked: checked, Problem: problem,
-		Unread: offer == nil, Changed: m.announce,
+		Unread: offer == nil, Timeout: c.Timeout, Changed: m.announce,
 	}}
 	if c.Auth.Delegated {
 		l.upstream.Audience = cmp.Or(c.Audience, c.URL)
