@@ -12,6 +12,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/gateway/edge"
 	"github.com/agentpdp/agentpdp/internal/gateway/mcpfront"
 	"github.com/agentpdp/agentpdp/internal/gateway/push"
+	"github.com/agentpdp/agentpdp/internal/gateway/screen"
 	"github.com/agentpdp/agentpdp/internal/gateway/upstream"
 	"github.com/agentpdp/agentpdp/internal/identity/tokens"
 	"github.com/agentpdp/agentpdp/internal/quota"
@@ -48,7 +49,7 @@ func (a *App) openGateway(ctx context.Context, secrets *secret.Ring, first *load
 		return nil
 	}
 	g.pool = upstream.New(upstream.Options{
-		Log: a.log, Now: a.now, Store: a.store, Secrets: secrets, Screen: gateway.Screen(context.WithoutCancel(ctx), a.service, a.audit),
+		Log: a.log, Now: a.now, Store: a.store, Secrets: secrets, Screen: screen.Descriptions(context.WithoutCancel(ctx), a.service, a.audit),
 	})
 	if err := g.pool.Set(ctx, c.Upstreams); err != nil {
 		return err

@@ -23,6 +23,7 @@ import (
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
 	"github.com/agentpdp/agentpdp/internal/authorize"
 	"github.com/agentpdp/agentpdp/internal/fault"
+	"github.com/agentpdp/agentpdp/internal/gateway/screen"
 	"github.com/agentpdp/agentpdp/internal/gateway/tasks"
 	"github.com/agentpdp/agentpdp/internal/gateway/upstream"
 	"github.com/agentpdp/agentpdp/internal/identity"
@@ -58,8 +59,9 @@ type Pusher interface {
 
 // Gateway is one replica's. It is safe for concurrent use. Its methods take a token that authorize.Service.Admit gave.
 type Gateway struct {
-	config Config
-	ledger *tasks.Ledger
+	config   Config
+	ledger   *tasks.Ledger
+	screener *screen.Screener
 	// runner names this replica in the tasks that it works on.
 	runner string
 
@@ -75,7 +77,7 @@ type Gateway struct {
 
 // New returns a Gateway that holds its lease. It takes over no task, and loses its own, unless Run is called.
 func New(ctx context.Context, config Config) (*Gateway, error) {
-	g := &Gateway{config: config, runner: rand.Text()}
+	g := &Gateway{config: config, runner: rand.Text(), screener: screen.New(config.Service, config.Log)}
 	g.ledger = tasks.New(tasks.Config{Store: config.Store, Secrets: config.Secrets, Announce: config.Push.Announce, Now: config.Now})
 	g.life, g.end = context.WithCancelCause(context.WithoutCancel(ctx))
 	g.draining, g.drain = context.WithCancelCause(g.life)

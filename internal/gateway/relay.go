@@ -132,8 +132,8 @@ func (r *run) relay(heard func(), call func(context.Context, upstream.Agent) ite
 				"The agent may have acted on the message.", timeout)}
 		case first, open := <-incoming:
 			batch, ended, err = gather(first, open, incoming)
-		case <-r.incoming().lulled():
-			if err := r.incoming().hasten(); err != nil {
+		case <-r.incoming().Paused():
+			if err := r.flush(); err != nil {
 				return err
 			}
 			continue
@@ -190,7 +190,7 @@ func pump(ctx context.Context, events iter.Seq2[a2a.Event, error]) <-chan receiv
 // gather returns next and what else has arrived, and whether the call has ended.
 func gather(next received, open bool, incoming <-chan received) (batch []a2a.Event, ended bool, err error) {
 	for size := 0; open && next.err == nil; {
-		if batch, size = append(batch, next.event), size+weight(next.event); len(batch) == maxGathered || size >= fullBatch {
+		if batch, size = append(batch, next.event), size+tasks.Weight(next.event); len(batch) == maxGathered || size >= fullBatch {
 			return batch, false, nil
 		}
 		select {
@@ -200,20 +200,6 @@ func gather(next received, open bool, incoming <-chan received) (batch []a2a.Eve
 		}
 	}
 	return batch, true, next.err
-}
-
-// weight guesses at an event's size without encoding it.
-func weight(event a2a.Event) (size int) {
-	if parts := tasks.PartsOf(event); parts != nil {
-		for _, p := range *parts {
-			if p != nil && p.Data() != nil {
-				size += fullBatch / 8
-			} else if p != nil {
-				size += len(p.Text()) + len(p.Raw())
-			}
-		}
-	}
-	return size
 }
 
 // keep stores what a batch of the upstream's events says. ended is whether the upstream has said all that it meant to.

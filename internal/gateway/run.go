@@ -12,6 +12,7 @@ import (
 
 	"github.com/agentpdp/agentpdp/internal/audit"
 	"github.com/agentpdp/agentpdp/internal/fault"
+	"github.com/agentpdp/agentpdp/internal/gateway/screen"
 	"github.com/agentpdp/agentpdp/internal/gateway/tasks"
 	"github.com/agentpdp/agentpdp/internal/gateway/upstream"
 	"github.com/agentpdp/agentpdp/internal/store"
@@ -26,7 +27,7 @@ type run struct {
 	outgoing *a2a.SendMessageRequest
 	// progressed is when the upstream last showed that it is at work on the task.
 	progressed time.Time
-	inbound    *inbound
+	answer     *screen.Answer
 
 	// ctx ends when the task is no longer this run's, and active when it is only to be withdrawn.
 	ctx, active context.Context
@@ -205,7 +206,7 @@ func (r *run) change(edit func(*tasks.Task) []a2a.Event) error {
 	}
 }
 
-// explain is inbound.failure for any error.
+// explain is screen.Answer.Failure for any error.
 func (r *run) explain(cause error) (why, logged string, rest []a2a.Event) {
 	why = "The gateway failed, and its log says why."
 	if failure, ok := errors.AsType[*upstream.Error](cause); ok {
@@ -216,7 +217,7 @@ func (r *run) explain(cause error) (why, logged string, rest []a2a.Event) {
 	if remote := string(r.task.RemoteTask); len(remote) >= 8 { // A shorter id could be any word.
 		why = strings.ReplaceAll(why, remote, string(r.task.ID))
 	}
-	return r.incoming().failure(why, cause)
+	return r.incoming().Failure(why, cause)
 }
 
 // fail ends the task, saying why.
@@ -256,7 +257,7 @@ func (r *run) withdraw() error {
 		}
 		if untold = refused && !failure.Passing || time.Now().After(deadline); untold {
 			r.config.Log.WarnContext(r.ctx, "an upstream could not be told to cancel", "task", r.task.ID, "upstream", r.task.Upstream,
-				"error", r.incoming().loggable(err))
+				"error", r.incoming().Loggable(err))
 			break
 		}
 		if err := pause(r.ctx, time.Second); err != nil {

@@ -181,7 +181,7 @@ func (x *translator) known(previous *a2a.Task) (view *tasks.View, err error) {
 	}
 	if err == nil {
 		view.Apply(x.events...)
-		x.run.incoming().recall(view)
+		x.run.incoming().Resume(view)
 	}
 	return view, err
 }

@@ -48,6 +48,14 @@ func answerNotice(report inspect.Report) string {
 		". What stands there now is not the real value, so do not send it back or write it anywhere."
 }
 
+// messageNotice tells a sender what was redacted from its message. It is empty if nothing was.
+func messageNotice(report inspect.Report) string {
+	if !report.Redacted() {
+		return ""
+	}
+	return "Inspection redacted part of your message before it was sent: " + listed(report, inspect.ActionRedact) + "."
+}
+
 // listed words the findings that have an action, by kind and place.
 func listed(report inspect.Report, action inspect.Action) string {
 	var items []string

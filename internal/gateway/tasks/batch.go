@@ -35,6 +35,21 @@ func shallow[T any](p *T) *T {
 	return new(*p)
 }
 
+// Weight guesses at an event's size in bytes without encoding it.
+func Weight(event a2a.Event) (size int) {
+	const dataPart = 128 << 10
+	if parts := PartsOf(event); parts != nil {
+		for _, p := range *parts {
+			if p != nil && p.Data() != nil {
+				size += dataPart
+			} else if p != nil {
+				size += len(p.Text()) + len(p.Raw())
+			}
+		}
+	}
+	return size
+}
+
 // PartsOf returns where a message or an update has its parts, or nil.
 func PartsOf(event a2a.Event) *a2a.ContentParts {
 	switch e := event.(type) {

@@ -98,6 +98,8 @@ type Task struct {
 	Awaited   string                  `json:"awaited,omitempty"`
 	// Tentative says that Held's caller may have been told that it was not taken, so no replica that finds it may send it.
 	Tentative bool `json:"tentative,omitzero"`
+	// Notice says what inspection redacted from the latest message. The caller gets it with the answer.
+	Notice string `json:"notice,omitempty"`
 
 	Push []Receiver `json:"push,omitempty"`
 

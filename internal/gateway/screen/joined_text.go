@@ -1,4 +1,4 @@
-package gateway
+package screen
 
 import (
 	"bytes"
@@ -12,19 +12,19 @@ import (
 	"github.com/agentpdp/agentpdp/internal/inspect"
 )
 
-// flow inspects the text of consecutive parts as one text, and gives each part its share of what passes. A part with
+// joinedText inspects the text of consecutive parts as one text, and gives each part its share of what passes. A part with
 // nothing to redact gets back exactly what it had, once nothing that follows could make it the start of a secret.
 //
 // The shares, joined, are always what the pipeline let through: a share that is misjudged moves text between parts, and
 // can neither lose nor reveal any.
-type flow struct {
+type joinedText struct {
 	*inspection
 	place  string
 	stream *inspect.Stream
 	// waiting have yet to get their shares. raw is their text, and passed what has been let through of it.
 	waiting     []piece
 	raw, passed []byte
-	// ahead is what venture has let through, and the stream has yet to.
+	// ahead is what releaseWord has let through, and the stream has yet to.
 	ahead []byte
 	// pieces counts all that have been added, and settled those that have their shares.
 	pieces, settled int
@@ -68,76 +68,76 @@ func setText(part *a2a.Part, text string) {
 }
 
 // add takes parts, whose text it will replace. With last, the text ends, and every part gets its share.
-func (f *flow) add(parts a2a.ContentParts, last bool) {
-	from := len(f.raw)
+func (j *joinedText) add(parts a2a.ContentParts, last bool) {
+	from := len(j.raw)
 	for _, part := range parts {
 		if text, _ := textOf(part); text != "" {
-			f.waiting, f.raw, f.pieces = append(f.waiting, piece{part, len(text)}), append(f.raw, text...), f.pieces+1
+			j.waiting, j.raw, j.pieces = append(j.waiting, piece{part, len(text)}), append(j.raw, text...), j.pieces+1
 		}
 	}
-	if f.report.Blocked || f.pieces == 0 {
+	if j.report.Blocked || j.pieces == 0 {
 		return
 	}
-	before := len(f.passed)
-	switch text := string(f.raw[from:]); {
-	case last && f.stream == nil:
-		f.take(f.pipeline.Text(f.ctx, text))
-	case f.stream == nil:
-		f.stream = f.pipeline.Stream()
+	before := len(j.passed)
+	switch text := string(j.raw[from:]); {
+	case last && j.stream == nil:
+		j.take(j.pipeline.Text(j.ctx, text))
+	case j.stream == nil:
+		j.stream = j.pipeline.Stream()
 		fallthrough
 	default:
-		if f.take(f.stream.Write(f.ctx, text)); last {
-			f.take(f.stream.Close(f.ctx))
+		if j.take(j.stream.Write(j.ctx, text)); last {
+			j.take(j.stream.Close(j.ctx))
 		}
 	}
-	if !f.report.Blocked && (last || len(f.passed) > before) {
-		f.share(last)
+	if !j.report.Blocked && (last || len(j.passed) > before) {
+		j.share(last)
 	}
 }
 
-func (f *flow) take(passed string, report inspect.Report) {
-	for len(f.ahead) > 0 && passed != "" {
-		if f.ahead[0] == passed[0] {
-			f.ahead, passed = f.ahead[1:], passed[1:]
+func (j *joinedText) take(passed string, report inspect.Report) {
+	for len(j.ahead) > 0 && passed != "" {
+		if j.ahead[0] == passed[0] {
+			j.ahead, passed = j.ahead[1:], passed[1:]
 		} else {
-			f.ahead = nil // It began something that has been redacted.
+			j.ahead = nil // It began something that has been redacted.
 		}
 	}
-	f.passed = append(f.passed, passed...)
-	f.report.Merge(f.place, report)
+	j.passed = append(j.passed, passed...)
+	j.report.Merge(j.place, report)
 }
 
 // share settles the parts whose text has passed.
-func (f *flow) share(last bool) {
+func (j *joinedText) share(last bool) {
 	var parts []*a2a.Part
 	var shares []any
-	for len(f.waiting) > 0 {
-		count, size, end := f.next(last)
+	for len(j.waiting) > 0 {
+		count, size, end := j.next(last)
 		if count == 0 {
 			break
 		}
 		// The last of several keeps what is left of its text, and the first has the rest, markers included.
 		kept := 0
-		for count > 1 && kept < min(end, f.waiting[count-1].size) && f.passed[end-kept-1] == f.raw[size-kept-1] {
+		for count > 1 && kept < min(end, j.waiting[count-1].size) && j.passed[end-kept-1] == j.raw[size-kept-1] {
 			kept++
 		}
-		for kept > 0 && !utf8.RuneStart(f.passed[end-kept]) {
+		for kept > 0 && !utf8.RuneStart(j.passed[end-kept]) {
 			kept--
 		}
-		for i, p := range f.waiting[:count] {
+		for i, p := range j.waiting[:count] {
 			var share []byte
 			switch i {
 			case 0:
-				share = f.passed[:end-kept]
+				share = j.passed[:end-kept]
 			case count - 1:
-				share = f.passed[end-kept : end]
+				share = j.passed[end-kept : end]
 			}
 			parts, shares = append(parts, p.part), append(shares, string(share))
 		}
-		f.waiting, f.raw, f.passed, f.settled = f.waiting[count:], f.raw[size:], f.passed[end:], f.settled+count
+		j.waiting, j.raw, j.passed, j.settled = j.waiting[count:], j.raw[size:], j.passed[end:], j.settled+count
 	}
-	if (f.pieces > 1 || len(f.ahead) > 0) && parts != nil {
-		shares = f.apart(shares)
+	if (j.pieces > 1 || len(j.ahead) > 0) && parts != nil {
+		shares = j.inspectEach(shares)
 	}
 	for i, share := range shares {
 		text, _ := share.(string)
@@ -145,18 +145,18 @@ func (f *flow) share(last bool) {
 	}
 }
 
-// apart inspects each share alone, since a secret that fills one part may not look like one with the next joined on.
-func (f *flow) apart(shares []any) []any {
-	passed, report := f.pipeline.Value(f.ctx, shares, inspect.Handling{})
+// inspectEach inspects each share alone, since a secret that fills one part may not look like one with the next joined on.
+func (j *joinedText) inspectEach(shares []any) []any {
+	passed, report := j.pipeline.Value(j.ctx, shares, inspect.Handling{})
 	// What is only flagged has been reported from the joined text.
 	report.Findings = slices.DeleteFunc(report.Findings, func(found inspect.Finding) bool {
 		return found.Action == inspect.ActionFlag &&
-			slices.ContainsFunc(f.report.Findings, func(known inspect.Finding) bool { return known.Kind == found.Kind })
+			slices.ContainsFunc(j.report.Findings, func(known inspect.Finding) bool { return known.Kind == found.Kind })
 	})
 	for i := range report.Findings {
 		report.Findings[i].Place = ""
 	}
-	f.report.Merge(f.place, report)
+	j.report.Merge(j.place, report)
 	shares, _ = passed.([]any)
 	return shares
 }
@@ -169,30 +169,30 @@ const (
 )
 
 // next returns how many waiting parts can be settled together, and the size of their text before and after inspection.
-func (f *flow) next(last bool) (count, size, end int) {
-	first := f.waiting[0].size
+func (j *joinedText) next(last bool) (count, size, end int) {
+	first := j.waiting[0].size
 	same := 0
-	for same < min(first, len(f.passed)) && f.raw[same] == f.passed[same] {
+	for same < min(first, len(j.passed)) && j.raw[same] == j.passed[same] {
 		same++
 	}
 	switch {
-	case last && len(f.waiting) == 1:
-		return 1, first, len(f.passed)
+	case last && len(j.waiting) == 1:
+		return 1, first, len(j.passed)
 	case same == first:
 		return 1, first, first
-	case same == len(f.passed) && !last:
+	case same == len(j.passed) && !last:
 		return 0, 0, 0
 	}
 	// Something was redacted, so the parts' ends have moved. Look for the first that is still there.
-	for i, p := range f.waiting {
-		if size += p.size; last && i == len(f.waiting)-1 {
-			return i + 1, size, len(f.passed)
+	for i, p := range j.waiting {
+		if size += p.size; last && i == len(j.waiting)-1 {
+			return i + 1, size, len(j.passed)
 		}
 		if i == maxSeams {
 			return i + 1, size, same
 		}
-		within := f.passed[same:min(len(f.passed), same+4*p.size+1024)]
-		before, after := f.raw[max(same, size-anchor):size], f.raw[size:min(len(f.raw), size+anchor)]
+		within := j.passed[same:min(len(j.passed), same+4*p.size+1024)]
+		before, after := j.raw[max(same, size-anchor):size], j.raw[size:min(len(j.raw), size+anchor)]
 		if at := seam(within, before, after); at >= 0 {
 			return i + 1, size, same + at
 		}
@@ -216,39 +216,39 @@ func seam(passed, before, after []byte) int {
 	return -1
 }
 
-// venture settles the waiting parts if all that is held back is one harmless word. A stream always holds back its last
+// releaseWord settles the waiting parts if all that is held back is one harmless word. A stream always holds back its last
 // word, which would keep every note of progress waiting for the next. If a secret does begin with the word, the rest of
 // it is still found.
-func (f *flow) venture() {
-	rest, intact := bytes.CutPrefix(f.raw, f.passed)
-	if held := slices.Concat(f.ahead, rest); intact && len(rest) > 0 && !f.report.Blocked && f.pipeline.Harmless(string(held)) {
-		f.ahead, f.passed = held, append(f.passed, rest...)
-		f.share(false)
+func (j *joinedText) releaseWord() {
+	rest, intact := bytes.CutPrefix(j.raw, j.passed)
+	if held := slices.Concat(j.ahead, rest); intact && len(rest) > 0 && !j.report.Blocked && j.pipeline.Harmless(string(held)) {
+		j.ahead, j.passed = held, append(j.passed, rest...)
+		j.share(false)
 	}
 }
 
-// resume starts a flow after text that another has let through, whose last word may have been ventured.
-func (f *flow) resume(text string) {
+// resume starts a joinedText after text that another has let through, whose last word may have been released early.
+func (j *joinedText) resume(text string) {
 	word := text[strings.LastIndexFunc(text, func(r rune) bool { return r < utf8.RuneSelf && !unicode.IsLetter(r) })+1:]
-	if word != "" && f.pieces == 0 && !f.report.Blocked && f.pipeline.Harmless(word) {
-		f.stream, f.ahead, f.pieces, f.settled = f.pipeline.Stream(), []byte(word), 1, 1
-		f.take(f.stream.Write(f.ctx, word))
+	if word != "" && j.pieces == 0 && !j.report.Blocked && j.pipeline.Harmless(word) {
+		j.stream, j.ahead, j.pieces, j.settled = j.pipeline.Stream(), []byte(word), 1, 1
+		j.take(j.stream.Write(j.ctx, word))
 	}
 }
 
 // split settles the start of the first waiting part, if that has passed as it was. It returns that part, which keeps the
 // rest and goes on waiting, and a new one with the start.
-func (f *flow) split() (waiting, start *a2a.Part) {
-	if len(f.waiting) == 0 || len(f.passed) == 0 || len(f.passed) >= f.waiting[0].size || !bytes.HasPrefix(f.raw, f.passed) ||
-		!utf8.RuneStart(f.raw[len(f.passed)]) {
+func (j *joinedText) split() (waiting, start *a2a.Part) {
+	if len(j.waiting) == 0 || len(j.passed) == 0 || len(j.passed) >= j.waiting[0].size || !bytes.HasPrefix(j.raw, j.passed) ||
+		!utf8.RuneStart(j.raw[len(j.passed)]) {
 		return nil, nil
 	}
-	p, size := &f.waiting[0], len(f.passed)
+	p, size := &j.waiting[0], len(j.passed)
 	start = new(*p.part)
-	if shares := f.apart([]any{string(f.passed)}); len(shares) == 1 {
+	if shares := j.inspectEach([]any{string(j.passed)}); len(shares) == 1 {
 		text, _ := shares[0].(string)
 		setText(start, text)
 	}
-	p.size, f.raw, f.passed = p.size-size, f.raw[size:], f.passed[size:]
+	p.size, j.raw, j.passed = p.size-size, j.raw[size:], j.passed[size:]
 	return p.part, start
 }

@@ -1,4 +1,4 @@
-package gateway
+package screen
 
 import (
 	"reflect"
@@ -10,14 +10,14 @@ import (
 	"github.com/agentpdp/agentpdp/internal/gateway/tasks"
 )
 
-// lane is the events whose text reads as one: an artifact's chunks, or a task's messages. Each waits, whole and in
+// queue holds the events whose text reads as one: an artifact's chunks, or a task's messages. Each waits, whole and in
 // order, until its text has passed, so what is stored is always the start of what the upstream said.
-type lane struct {
-	flow
-	queue []queued
+type queue struct {
+	joinedText
+	events []queued
 	// stored is the artifact as callers have it, if the first in the queue tells all of it again.
 	stored *a2a.Artifact
-	// blank returns an event of the lane that holds one part.
+	// blank returns an event of the queue that holds one part.
 	blank func(*a2a.Part) a2a.Event
 	// size is the weight of the queue.
 	size int
@@ -25,44 +25,44 @@ type lane struct {
 
 type queued struct {
 	event a2a.Event
-	// through is how many of the flow's pieces must have been settled.
+	// through is how many of the joinedText's pieces must have been settled.
 	through, weight int
 }
 
 // put takes an event, which may be nil, and returns those that can now be passed on. With last, that is all of them.
-func (l *lane) put(event a2a.Event, last bool) []a2a.Event {
+func (q *queue) put(event a2a.Event, last bool) []a2a.Event {
 	var parts a2a.ContentParts
 	if own := tasks.PartsOf(event); own != nil {
 		parts = *own
 	}
-	if l.add(parts, last); event != nil {
-		size := weight(event)
-		l.queue, l.size = append(l.queue, queued{event, l.pieces, size}), l.size+size
+	if q.add(parts, last); event != nil {
+		size := tasks.Weight(event)
+		q.events, q.size = append(q.events, queued{event, q.pieces, size}), q.size+size
 	}
-	if last && len(l.passed) > 0 {
+	if last && len(q.passed) > 0 {
 		// A seam was misjudged, and this is text that no part has been given.
-		l.queue = slices.Insert(l.queue, max(len(l.queue)-1, 0), queued{event: l.blank(a2a.NewTextPart(string(l.passed)))})
+		q.events = slices.Insert(q.events, max(len(q.events)-1, 0), queued{event: q.blank(a2a.NewTextPart(string(q.passed)))})
 	}
-	return l.ready()
+	return q.ready()
 }
 
-// hasten returns what need not wait for more to come.
-func (l *lane) hasten() []a2a.Event {
-	l.venture()
-	ready := l.ready()
-	if start := l.start(); start != nil {
+// flush returns what need not wait for more to come.
+func (q *queue) flush() []a2a.Event {
+	q.releaseWord()
+	ready := q.ready()
+	if start := q.start(); start != nil {
 		ready = append(ready, start)
 	}
 	return ready
 }
 
-func (l *lane) ready() (ready []a2a.Event) {
-	for ; len(l.queue) > 0 && l.queue[0].through <= l.settled; l.queue = l.queue[1:] {
-		next := l.queue[0].event
-		if update, ok := next.(*a2a.TaskArtifactUpdateEvent); ok && l.stored != nil {
-			next, l.stored = beyond(l.stored, update), nil
+func (q *queue) ready() (ready []a2a.Event) {
+	for ; len(q.events) > 0 && q.events[0].through <= q.settled; q.events = q.events[1:] {
+		next := q.events[0].event
+		if update, ok := next.(*a2a.TaskArtifactUpdateEvent); ok && q.stored != nil {
+			next, q.stored = beyond(q.stored, update), nil
 		}
-		if l.size -= l.queue[0].weight; next != nil {
+		if q.size -= q.events[0].weight; next != nil {
 			ready = append(ready, next)
 		}
 	}
@@ -70,15 +70,15 @@ func (l *lane) ready() (ready []a2a.Event) {
 }
 
 // start returns as a chunk of its own what has passed of an artifact's first waiting chunk, or nil.
-func (l *lane) start() a2a.Event {
-	if len(l.queue) == 0 || l.stored != nil {
+func (q *queue) start() a2a.Event {
+	if len(q.events) == 0 || q.stored != nil {
 		return nil
 	}
-	rest, ok := l.queue[0].event.(*a2a.TaskArtifactUpdateEvent)
+	rest, ok := q.events[0].event.(*a2a.TaskArtifactUpdateEvent)
 	if !ok {
 		return nil
 	}
-	waiting, start := l.split()
+	waiting, start := q.split()
 	if start == nil {
 		return nil
 	}

@@ -1,4 +1,4 @@
-package gateway
+package screen
 
 import (
 	"strings"
@@ -19,22 +19,22 @@ func withPauses(t *testing.T, steps []inspect.Step, chunks ...string) (early, al
 		t.Fatal(err)
 	}
 	event := func(part *a2a.Part) a2a.Event { return a2a.NewArtifactUpdateEvent(a2a.TaskInfo{}, "a", part) }
-	l := &lane{flow: flow{inspection: &inspection{ctx: t.Context(), pipeline: pipeline}}, blank: event}
+	q := &queue{joinedText: joinedText{inspection: &inspection{ctx: t.Context(), pipeline: pipeline}}, blank: event}
 	receive := func(events []a2a.Event) {
 		for _, e := range events {
 			for _, part := range *tasks.PartsOf(e) {
-				if !l.report.Blocked {
+				if !q.report.Blocked {
 					all += part.Text()
 				}
 			}
 		}
 	}
 	for _, chunk := range chunks {
-		receive(l.put(event(a2a.NewTextPart(chunk)), false))
-		receive(l.hasten())
+		receive(q.put(event(a2a.NewTextPart(chunk)), false))
+		receive(q.flush())
 	}
 	early = all
-	receive(l.put(nil, true))
+	receive(q.put(nil, true))
 	return early, all
 }
 

@@ -1,4 +1,4 @@
-package inspecting
+package screen_test
 
 import (
 	"context"
@@ -37,7 +37,7 @@ func (s *stage) stream(req *a2a.SendMessageRequest, each func(a2a.Event)) (event
 }
 
 func TestACallersSecretsGoNowhere(t *testing.T) {
-	s := start(t, "", completes)
+	s := start(t, "default: [{secrets: redact, rewrite_arguments: true}]", completes)
 	sent, held := s.Caller(nil).Send(laden("agent_ask")), s.Caller(nil).Send(laden("costly_ask"))
 	if sent.Status.State != a2a.TaskStateCompleted || held.Status.State != a2a.TaskStateAuthRequired || !strings.Contains(s.seen.String(), "Item 22 is") {
 		t.Fatalf("got %v and %v", sent.Status, held.Status)
@@ -158,7 +158,7 @@ func TestATaskThatIsTakenUpAgainLosesAndRepeatsNothing(t *testing.T) {
 			}
 			close(broken)
 			task := s.Caller(nil).AwaitState(id, a2a.TaskStateCompleted)
-			got := textOf(task.Artifacts[0].Parts) + "|" + textOf(task.History[len(task.History)-1].Parts) + textOf(task.Status.Message.Parts)
+			got := textOf(task.Artifacts[0].Parts) + "|" + textOf(task.History[len(task.History)-1].Parts) + textOf(task.Status.Message.Parts[:1])
 			if !regexp.MustCompile(`^First \S+ done.\nThen \S+ too.\|Using \S+ worked.$`).MatchString(got) || len(task.History) != 2 {
 				t.Errorf("got %q and %d messages", got, len(task.History))
 			}

@@ -1,4 +1,4 @@
-package inspecting
+package screen_test
 
 import (
 	"context"

@@ -1,4 +1,4 @@
-package gateway
+package screen
 
 import (
 	"context"
@@ -17,9 +17,9 @@ import (
 	"github.com/agentpdp/agentpdp/internal/inspect"
 )
 
-// Screen returns an upstream.Options.Screen that inspects all that a skill or tool says of itself. Findings are recorded
+// Descriptions returns an upstream.Options.Screen that inspects all that a skill or tool says of itself. Findings are recorded
 // when they change, not at each refresh.
-func Screen(ctx context.Context, service *authorize.Service, trail *audit.Trail) func(string, *upstream.Skill) error {
+func Descriptions(ctx context.Context, service *authorize.Service, trail *audit.Trail) func(string, *upstream.Skill) error {
 	var recorded sync.Map
 	return func(name string, skill *upstream.Skill) error {
 		pipeline := service.Pipeline(name)
@@ -29,11 +29,11 @@ func Screen(ctx context.Context, service *authorize.Service, trail *audit.Trail)
 		if holdsSecret(skill.Remote) {
 			return errors.New("its id holds a secret")
 		}
-		said := description{Skill: &skill.Card}
-		if skill.Tool != nil {
-			said.Tool = json.RawMessage(skill.Tool.Definition)
+		said, err := describe(skill)
+		if err != nil {
+			return err
 		}
-		passed, report := pipeline.Value(ctx, plain(said), inspect.Handling{})
+		passed, report := pipeline.JSON(ctx, said, inspect.Handling{KeepTypes: true})
 		if len(report.Findings) == 0 {
 			recorded.Delete(skill.ID)
 			return nil
@@ -44,26 +44,32 @@ func Screen(ctx context.Context, service *authorize.Service, trail *audit.Trail)
 		if before, _ := recorded.Load(skill.ID); before != found && trail.Record(record) == nil {
 			recorded.Store(skill.ID, found)
 		}
-		return describe(skill, passed, report)
-	}
-}
-
-type description struct {
-	Skill *a2a.AgentSkill `json:"skill"`
-	Tool  json.RawMessage `json:"tool,omitempty"`
-}
-
-// describe gives a skill the description that has passed.
-func describe(skill *upstream.Skill, passed any, report inspect.Report) error {
-	if report.Blocked {
-		return errors.Join(errors.New("inspection blocked its description: "+obstacles(report)), report.Err)
-	}
-	if !redacts(report) {
+		switch {
+		case report.Blocked:
+			return errors.Join(errors.New("inspection blocked its description: "+listed(report, inspect.ActionBlock)), report.Err)
+		case report.Redacted():
+			return setDescription(skill, passed)
+		}
 		return nil
 	}
-	var clean description
-	text, _ := json.Marshal(passed) // It came from JSON.
-	err := json.Unmarshal(text, &clean)
+}
+
+// describe returns all that a skill says of itself as one JSON object, with its tool's definition byte for byte.
+func describe(skill *upstream.Skill) ([]byte, error) {
+	card, err := json.Marshal(skill.Card)
+	if skill.Tool == nil {
+		return fmt.Appendf(nil, `{"skill":%s}`, card), err
+	}
+	return fmt.Appendf(nil, `{"skill":%s,"tool":%s}`, card, []byte(skill.Tool.Definition)), err
+}
+
+// setDescription gives a skill the redacted form of what describe returned.
+func setDescription(skill *upstream.Skill, redacted []byte) error {
+	var clean struct {
+		Skill *a2a.AgentSkill `json:"skill"`
+		Tool  json.RawMessage `json:"tool"`
+	}
+	err := json.Unmarshal(redacted, &clean)
 	tool := skill.Tool
 	if err == nil && tool != nil {
 		tool, err = upstream.ParseTool([]byte(clean.Tool))

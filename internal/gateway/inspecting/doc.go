@@ -1,2 +1,0 @@
-// Package inspecting holds the end-to-end tests of inspection: at the gateway, on both fronts, and through Inspect.
-package inspecting
