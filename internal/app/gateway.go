@@ -48,6 +48,7 @@ func (a *App) openGateway(ctx context.Context, secrets *secret.Ring, first *load
 	if c == nil {
 		return nil
 	}
+	a.service.IssueTokens(g.minter, c.Audience)
 	g.pool = upstream.New(upstream.Options{
 		Log: a.log, Now: a.now, Store: a.store, Secrets: secrets, Screen: screen.Descriptions(context.WithoutCancel(ctx), a.service, a.audit),
 	})
@@ -58,7 +59,7 @@ func (a *App) openGateway(ctx context.Context, secrets *secret.Ring, first *load
 	g.push = push.New(push.Config{Store: a.store, Secrets: secrets, AllowHosts: c.AllowHosts, Revoked: a.service.Revoked, Now: a.now, Log: a.log})
 	g.core, err = gateway.New(ctx, gateway.Config{
 		Service: a.service, Store: a.store, Secrets: secrets, Permission: c.Permission, Catalogue: g.pool.Catalogue, Checked: g.pool.Checked,
-		Mint: g.minter.Mint, Push: g.push, Now: a.now, Log: a.log,
+		Mint: a.service.Delegate, Push: g.push, Now: a.now, Log: a.log,
 	})
 	if err != nil {
 		return err

@@ -47,10 +47,14 @@ func (s *Service) Challenge(ctx context.Context, token *identity.Token, permissi
 	return res.GetDecision().GetRefusal(), true, err
 }
 
-// Revoked reports whether a token, its subject or one of its agents has been revoked. With an error that is not known.
+// Revoked reports whether a token, its subject or one of its agents has been revoked, or the key that created it has
+// ended. With an error that is not known.
 func (s *Service) Revoked(token *identity.Token) (bool, error) {
 	if !s.revocations.Fresh() {
 		return false, stale()
+	}
+	if s.credentials.Load().Keys.Current(token) == nil {
+		return true, nil
 	}
 	return s.barred(&who{subject: token.Subject, actor: token.Actor, delegation: token.Delegation, token: token}) != nil, nil
 }

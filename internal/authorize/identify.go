@@ -63,6 +63,14 @@ func (s *Service) identify(ctx context.Context, caller *identity.Caller, c claim
 	} else if hasIdentity(c) && !caller.Has(identity.Assert) {
 		return nil, fault.PermissionDenied.Errorf("this key must present an access_token; stating a subject or an actor needs the %q capability", identity.Assert)
 	}
+	if w.token != nil && w.token.Key != nil {
+		current := s.credentials.Load().Keys.Current(w.token)
+		if current == nil {
+			w.denial = decide.Because(pdpv1.ReasonCode_REASON_CODE_INVALID_TOKEN, keyEnded)
+		} else {
+			w.token, w.subject = current, current.Subject
+		}
+	}
 	if w.subject.GetId() != "" && !caller.Reaches(w.subject.GetTenant()) {
 		return nil, fault.PermissionDenied.Errorf("this key may not ask about the subject's tenant")
 	}

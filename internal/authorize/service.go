@@ -15,6 +15,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/budgets"
 	"github.com/agentpdp/agentpdp/internal/identity"
 	"github.com/agentpdp/agentpdp/internal/identity/revocations"
+	"github.com/agentpdp/agentpdp/internal/identity/tokens"
 	"github.com/agentpdp/agentpdp/internal/inspect"
 	"github.com/agentpdp/agentpdp/internal/policy"
 	"github.com/agentpdp/agentpdp/internal/secret"
@@ -51,6 +52,9 @@ type Service struct {
 	pages       secret.Box
 	lasting     lastingCalls
 	verifying   sync.Mutex
+	// minter and gatewayAudience are set only with the gateway on.
+	minter          *tokens.Minter
+	gatewayAudience string
 }
 
 // New returns a Service that decides with p, once it has read the revocations. It knows no credentials yet.

@@ -72,6 +72,7 @@ func newRoot(now func() time.Time) *cobra.Command {
 		newRevoke(),
 		newServe(now),
 		newTest(now),
+		newToken(),
 		newVersion(),
 	)
 	return root

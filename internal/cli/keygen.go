@@ -20,6 +20,7 @@ type keyEntry struct {
 	Permissions []string   `yaml:"permissions,omitempty,flow"`
 	Tenants     []string   `yaml:"tenants,omitempty,flow"`
 	Person      *keyPerson `yaml:"person,omitempty,flow"`
+	Agents      []string   `yaml:"agents,omitempty,flow"`
 }
 
 type keyPerson struct {
@@ -77,13 +78,14 @@ func newKeygen() *cobra.Command {
 	flags.StringSliceVar(&e.Tenants, "tenant", nil, "limit it to this `TENANT`; with --person, the person's")
 	flags.StringVar(&person.ID, "person", "", "make it the own key of the person with this `ID`, who may then approve")
 	flags.StringSliceVar(&person.Roles, "role", nil, "a `ROLE` of the person")
+	flags.StringSliceVar(&e.Agents, "agent", nil, "an `AGENT` for which the person may create tokens")
 	return cmd
 }
 
 // complete checks the flags against each other and fills in what they leave open.
 func (e *keyEntry) complete(cmd *cobra.Command, person keyPerson) error {
 	// An empty list would be left out of the entry, and so lift the limit that it was meant to set.
-	for _, name := range []string{"can", "audience", "permission", "tenant", "person"} {
+	for _, name := range []string{"can", "audience", "permission", "tenant", "person", "agent"} {
 		if flag := cmd.Flag(name); flag.Changed && strings.Trim(flag.Value.String(), "[]") == "" {
 			return fmt.Errorf("--%s is empty; give it a value, or leave it out", name)
 		}
@@ -93,6 +95,8 @@ func (e *keyEntry) complete(cmd *cobra.Command, person keyPerson) error {
 		return errors.New("the name is empty")
 	case person.ID == "" && len(person.Roles) > 0:
 		return errors.New("--role needs --person; only a person's key has roles")
+	case person.ID == "" && len(e.Agents) > 0:
+		return errors.New("--agent needs --person; only a person's key can create tokens")
 	case person.ID != "" && len(e.Tenants) > 1:
 		return errors.New("a person has one --tenant")
 	case person.ID != "":

@@ -36,7 +36,7 @@ func (r *reader) keys(n *yamldoc.Node) []identity.Key {
 }
 
 func (r *reader) key(n *yamldoc.Node) identity.Key {
-	entry := r.Keys(n, "a key", "name", "sha256", "client_cert", "can", "audiences", "permissions", "tenants", "person")
+	entry := r.Keys(n, "a key", "name", "sha256", "client_cert", "can", "audiences", "permissions", "tenants", "person", "agents")
 	if entry.Get("client_cert") == nil {
 		r.Require(n, "a key", "name", "sha256")
 	} else {
@@ -50,6 +50,7 @@ func (r *reader) key(n *yamldoc.Node) identity.Key {
 		Permissions: r.restriction(entry.Get("permissions"), "permission"),
 		Tenants:     r.restriction(entry.Get("tenants"), "tenant"),
 		Person:      r.person(entry.Get("person")),
+		Agents:      r.agents(entry),
 	}
 	if key.Name == identity.GatewayKey {
 		r.Errorf(entry.Get("name").Pos, "this name is the gateway's own; choose another")
@@ -73,6 +74,22 @@ func (r *reader) key(n *yamldoc.Node) identity.Key {
 		r.Errorf(tenants.Pos, `a person's key reaches that person's tenant alone; remove "tenants"`)
 	}
 	return key
+}
+
+// agents reads those for which a key may create tokens.
+func (r *reader) agents(key *yamldoc.Node) []string {
+	n := key.Get("agents")
+	agents := r.ids(n)
+	switch {
+	case len(agents) == 0:
+	case key.Get("person") == nil:
+		r.Errorf(n.Pos, `only a person's key can create tokens for agents; add "person", or remove "agents"`)
+	case key.Get("permissions") != nil:
+		r.Errorf(n.Pos, `an agent's token is limited by its scopes and not by the key's "permissions"; remove one of the two lists`)
+	case slices.ContainsFunc(agents, func(agent string) bool { return strings.Contains(agent, "*") }):
+		r.Errorf(n.Pos, `"*" is not a pattern here; name each agent`)
+	}
+	return agents
 }
 
 func (r *reader) hash(n *yamldoc.Node) (sum [sha256.Size]byte) {

@@ -41,6 +41,8 @@ type Caller struct {
 	Tenants []string
 	// Person is set when the credential speaks for a person in person.
 	Person *Person
+	// Agents are those for which a person's key may create tokens.
+	Agents []string
 	// For is set for the gateway alone: the verified token for whose holder it asks.
 	For *Token
 	// TokenID and Expires are those of a person's token.

@@ -7,6 +7,8 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"slices"
+
+	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
 )
 
 // KeyPrefix starts every generated key, so that secret scanners can find one that has leaked.
@@ -23,6 +25,8 @@ type Key struct {
 	Audiences, Permissions, Tenants []string
 	// Person makes it a person's own key, which reaches that person's tenant whatever Tenants says.
 	Person *Person
+	// Agents is as in Caller.
+	Agents []string
 }
 
 // Keys is an immutable set of API keys.
@@ -44,7 +48,7 @@ func NewKeys(keys []Key) *Keys {
 		fingerprint := sha256.Sum256(append(k.SHA256[:], k.ClientCert...))
 		caller := &Caller{
 			Key: k.Name, Fingerprint: hex.EncodeToString(fingerprint[:16]),
-			Can: k.Can, Audiences: k.Audiences, Permissions: k.Permissions, Tenants: k.Tenants, Person: k.Person,
+			Can: k.Can, Audiences: k.Audiences, Permissions: k.Permissions, Tenants: k.Tenants, Person: k.Person, Agents: k.Agents,
 		}
 		if set.byName[k.Name] = caller; k.ClientCert != "" {
 			set.byCert[k.ClientCert] = caller
@@ -64,6 +68,23 @@ func (k *Keys) Renew(earlier *Caller) *Caller {
 		return caller
 	}
 	return nil
+}
+
+// Current returns a token as it stands now. One that comes from a key has that key's present roles. It is nil if the key
+// has been removed or replaced, belongs to another person, or no longer lists the agent.
+func (k *Keys) Current(token *Token) *Token {
+	from := token.Key
+	if from == nil {
+		return token
+	}
+	key := k.byName[from.Name]
+	if key == nil || key.Fingerprint != from.Fingerprint || key.Person == nil || !slices.Contains(key.Agents, from.Agent) ||
+		key.Person.ID != token.Subject.GetId() || key.Person.Tenant != token.Subject.GetTenant() {
+		return nil
+	}
+	current := *token
+	current.Subject = &pdpv1.Subject{Id: key.Person.ID, Tenant: key.Person.Tenant, Roles: key.Person.Roles, Attributes: key.Person.Attributes}
+	return &current
 }
 
 // LookupCertificate returns the caller that a verified certificate names, or nil if it names none or several.

@@ -10,7 +10,8 @@ import (
 type Token struct {
 	Subject *pdpv1.Subject
 	Actor   *pdpv1.Actor
-	// Delegation is nil for a token with no scope claim, no authorization details and no chain.
+	// Delegation is nil for a token with no authorization details, no chain, and either no scope claim or only OpenID's
+	// own scopes.
 	Delegation *pdpv1.Delegation
 	// IDs are the token ids whose revocation ends this token, its own first. A token may have none.
 	IDs []string
@@ -20,6 +21,19 @@ type Token struct {
 	// Standing marks a delegated token whose first agent had only its standing list. Delegation then covers nothing as
 	// it is: its authority is that list, in the policy that decides.
 	Standing bool
+	// Key is set for a token that was created with a person's key, and for those delegated from it. Such a token must pass
+	// through Keys.Current at each use.
+	Key *KeyOrigin
+}
+
+// KeyIssuer is the issuer of the tokens that are created with people's keys. It is the same on every replica.
+const KeyIssuer = "urn:agentpdp:keys"
+
+// KeyOrigin names the key with which a token was created, and the agent for which.
+type KeyOrigin struct {
+	Name        string `json:"name"`
+	Fingerprint string `json:"fingerprint"`
+	Agent       string `json:"agent"`
 }
 
 // GatewayKey is the name under which the gateway asks. No configured key can have it.

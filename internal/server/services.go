@@ -102,6 +102,10 @@ func (a adminService) ListBudgets(ctx context.Context, req *pdpv1.ListBudgetsReq
 	return a.service.ListBudgets(ctx, callerOf(ctx), req)
 }
 
+func (a adminService) CreateAgentToken(ctx context.Context, req *pdpv1.CreateAgentTokenRequest) (*pdpv1.CreateAgentTokenResponse, error) {
+	return a.service.CreateAgentToken(ctx, callerOf(ctx), req)
+}
+
 type auditService struct{ service *authorize.Service }
 
 func (a auditService) QueryAudit(ctx context.Context, req *pdpv1.QueryAuditRequest) (*pdpv1.QueryAuditResponse, error) {

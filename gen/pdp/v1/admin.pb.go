@@ -10,6 +10,7 @@ import (
 	_ "buf.build/gen/go/bufbuild/protovalidate/protocolbuffers/go/buf/validate"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -956,11 +957,149 @@ func (x *Budget) GetResetsAt() *timestamppb.Timestamp {
 	return nil
 }
 
+// CreateAgentTokenRequest asks for a token with which an agent acts for the person whose key makes the call.
+type CreateAgentTokenRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The agent's id.
+	Agent string `protobuf:"bytes,1,opt,name=agent,proto3" json:"agent,omitempty"`
+	// Scopes of the policy in force. One that ends in `*` stands for all that now start with the rest of it. With none,
+	// the token has no delegation, and the agent has its `standing` list.
+	Scopes []string `protobuf:"bytes,2,rep,name=scopes,proto3" json:"scopes,omitempty"`
+	// How long the token lasts, from a minute to 90 days; 7 days when unset.
+	Lifetime      *durationpb.Duration `protobuf:"bytes,3,opt,name=lifetime,proto3" json:"lifetime,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CreateAgentTokenRequest) Reset() {
+	*x = CreateAgentTokenRequest{}
+	mi := &file_pdp_v1_admin_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CreateAgentTokenRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CreateAgentTokenRequest) ProtoMessage() {}
+
+func (x *CreateAgentTokenRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_pdp_v1_admin_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CreateAgentTokenRequest.ProtoReflect.Descriptor instead.
+func (*CreateAgentTokenRequest) Descriptor() ([]byte, []int) {
+	return file_pdp_v1_admin_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *CreateAgentTokenRequest) GetAgent() string {
+	if x != nil {
+		return x.Agent
+	}
+	return ""
+}
+
+func (x *CreateAgentTokenRequest) GetScopes() []string {
+	if x != nil {
+		return x.Scopes
+	}
+	return nil
+}
+
+func (x *CreateAgentTokenRequest) GetLifetime() *durationpb.Duration {
+	if x != nil {
+		return x.Lifetime
+	}
+	return nil
+}
+
+// CreateAgentTokenResponse is a new token. The server does not keep it.
+type CreateAgentTokenResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The token, to be sent to the gateway as `Authorization: Bearer`.
+	Token string `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	// Its id, by which it can be revoked.
+	TokenId string `protobuf:"bytes,2,opt,name=token_id,json=tokenId,proto3" json:"token_id,omitempty"`
+	// The scopes that it has, with patterns expanded.
+	Scopes []string `protobuf:"bytes,3,rep,name=scopes,proto3" json:"scopes,omitempty"`
+	// When it expires.
+	ExpiresAt     *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CreateAgentTokenResponse) Reset() {
+	*x = CreateAgentTokenResponse{}
+	mi := &file_pdp_v1_admin_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CreateAgentTokenResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CreateAgentTokenResponse) ProtoMessage() {}
+
+func (x *CreateAgentTokenResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_pdp_v1_admin_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CreateAgentTokenResponse.ProtoReflect.Descriptor instead.
+func (*CreateAgentTokenResponse) Descriptor() ([]byte, []int) {
+	return file_pdp_v1_admin_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *CreateAgentTokenResponse) GetToken() string {
+	if x != nil {
+		return x.Token
+	}
+	return ""
+}
+
+func (x *CreateAgentTokenResponse) GetTokenId() string {
+	if x != nil {
+		return x.TokenId
+	}
+	return ""
+}
+
+func (x *CreateAgentTokenResponse) GetScopes() []string {
+	if x != nil {
+		return x.Scopes
+	}
+	return nil
+}
+
+func (x *CreateAgentTokenResponse) GetExpiresAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpiresAt
+	}
+	return nil
+}
+
 var File_pdp_v1_admin_proto protoreflect.FileDescriptor
 
 const file_pdp_v1_admin_proto_rawDesc = "" +
 	"\n" +
-	"\x12pdp/v1/admin.proto\x12\x06pdp.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x15\n" +
+	"\x12pdp/v1/admin.proto\x12\x06pdp.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x15\n" +
 	"\x13ReloadPolicyRequest\"?\n" +
 	"\x14ReloadPolicyResponse\x12'\n" +
 	"\x0fpolicy_revision\x18\x01 \x01(\tR\x0epolicyRevision\"\x12\n" +
@@ -1032,14 +1171,26 @@ const file_pdp_v1_admin_proto_rawDesc = "" +
 	"\tresets_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\bresetsAt\x1a6\n" +
 	"\bPerEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x012\xc1\x03\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x9e\x01\n" +
+	"\x17CreateAgentTokenRequest\x12 \n" +
+	"\x05agent\x18\x01 \x01(\tB\n" +
+	"\xbaH\ar\x05 \x01(\x80\bR\x05agent\x12*\n" +
+	"\x06scopes\x18\x02 \x03(\tB\x12\xbaH\x0f\x92\x01\f\x10\xe8\a\"\ar\x05 \x01(\x80\bR\x06scopes\x125\n" +
+	"\blifetime\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\blifetime\"\x9e\x01\n" +
+	"\x18CreateAgentTokenResponse\x12\x14\n" +
+	"\x05token\x18\x01 \x01(\tR\x05token\x12\x19\n" +
+	"\btoken_id\x18\x02 \x01(\tR\atokenId\x12\x16\n" +
+	"\x06scopes\x18\x03 \x03(\tR\x06scopes\x129\n" +
+	"\n" +
+	"expires_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt2\x98\x04\n" +
 	"\fAdminService\x12I\n" +
 	"\fReloadPolicy\x12\x1b.pdp.v1.ReloadPolicyRequest\x1a\x1c.pdp.v1.ReloadPolicyResponse\x12@\n" +
 	"\tGetPolicy\x12\x18.pdp.v1.GetPolicyRequest\x1a\x19.pdp.v1.GetPolicyResponse\x127\n" +
 	"\x06Revoke\x12\x15.pdp.v1.RevokeRequest\x1a\x16.pdp.v1.RevokeResponse\x12R\n" +
 	"\x0fListRevocations\x12\x1e.pdp.v1.ListRevocationsRequest\x1a\x1f.pdp.v1.ListRevocationsResponse\x12O\n" +
 	"\x0eLiftRevocation\x12\x1d.pdp.v1.LiftRevocationRequest\x1a\x1e.pdp.v1.LiftRevocationResponse\x12F\n" +
-	"\vListBudgets\x12\x1a.pdp.v1.ListBudgetsRequest\x1a\x1b.pdp.v1.ListBudgetsResponseB/Z-github.com/agentpdp/agentpdp/gen/pdp/v1;pdpv1b\x06proto3"
+	"\vListBudgets\x12\x1a.pdp.v1.ListBudgetsRequest\x1a\x1b.pdp.v1.ListBudgetsResponse\x12U\n" +
+	"\x10CreateAgentToken\x12\x1f.pdp.v1.CreateAgentTokenRequest\x1a .pdp.v1.CreateAgentTokenResponseB/Z-github.com/agentpdp/agentpdp/gen/pdp/v1;pdpv1b\x06proto3"
 
 var (
 	file_pdp_v1_admin_proto_rawDescOnce sync.Once
@@ -1053,52 +1204,59 @@ func file_pdp_v1_admin_proto_rawDescGZIP() []byte {
 	return file_pdp_v1_admin_proto_rawDescData
 }
 
-var file_pdp_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_pdp_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_pdp_v1_admin_proto_goTypes = []any{
-	(*ReloadPolicyRequest)(nil),     // 0: pdp.v1.ReloadPolicyRequest
-	(*ReloadPolicyResponse)(nil),    // 1: pdp.v1.ReloadPolicyResponse
-	(*GetPolicyRequest)(nil),        // 2: pdp.v1.GetPolicyRequest
-	(*GetPolicyResponse)(nil),       // 3: pdp.v1.GetPolicyResponse
-	(*PolicyFile)(nil),              // 4: pdp.v1.PolicyFile
-	(*RevokeRequest)(nil),           // 5: pdp.v1.RevokeRequest
-	(*RevokeResponse)(nil),          // 6: pdp.v1.RevokeResponse
-	(*Revocation)(nil),              // 7: pdp.v1.Revocation
-	(*ListRevocationsRequest)(nil),  // 8: pdp.v1.ListRevocationsRequest
-	(*ListRevocationsResponse)(nil), // 9: pdp.v1.ListRevocationsResponse
-	(*LiftRevocationRequest)(nil),   // 10: pdp.v1.LiftRevocationRequest
-	(*LiftRevocationResponse)(nil),  // 11: pdp.v1.LiftRevocationResponse
-	(*ListBudgetsRequest)(nil),      // 12: pdp.v1.ListBudgetsRequest
-	(*ListBudgetsResponse)(nil),     // 13: pdp.v1.ListBudgetsResponse
-	(*Budget)(nil),                  // 14: pdp.v1.Budget
-	nil,                             // 15: pdp.v1.Budget.PerEntry
-	(*timestamppb.Timestamp)(nil),   // 16: google.protobuf.Timestamp
+	(*ReloadPolicyRequest)(nil),      // 0: pdp.v1.ReloadPolicyRequest
+	(*ReloadPolicyResponse)(nil),     // 1: pdp.v1.ReloadPolicyResponse
+	(*GetPolicyRequest)(nil),         // 2: pdp.v1.GetPolicyRequest
+	(*GetPolicyResponse)(nil),        // 3: pdp.v1.GetPolicyResponse
+	(*PolicyFile)(nil),               // 4: pdp.v1.PolicyFile
+	(*RevokeRequest)(nil),            // 5: pdp.v1.RevokeRequest
+	(*RevokeResponse)(nil),           // 6: pdp.v1.RevokeResponse
+	(*Revocation)(nil),               // 7: pdp.v1.Revocation
+	(*ListRevocationsRequest)(nil),   // 8: pdp.v1.ListRevocationsRequest
+	(*ListRevocationsResponse)(nil),  // 9: pdp.v1.ListRevocationsResponse
+	(*LiftRevocationRequest)(nil),    // 10: pdp.v1.LiftRevocationRequest
+	(*LiftRevocationResponse)(nil),   // 11: pdp.v1.LiftRevocationResponse
+	(*ListBudgetsRequest)(nil),       // 12: pdp.v1.ListBudgetsRequest
+	(*ListBudgetsResponse)(nil),      // 13: pdp.v1.ListBudgetsResponse
+	(*Budget)(nil),                   // 14: pdp.v1.Budget
+	(*CreateAgentTokenRequest)(nil),  // 15: pdp.v1.CreateAgentTokenRequest
+	(*CreateAgentTokenResponse)(nil), // 16: pdp.v1.CreateAgentTokenResponse
+	nil,                              // 17: pdp.v1.Budget.PerEntry
+	(*timestamppb.Timestamp)(nil),    // 18: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),      // 19: google.protobuf.Duration
 }
 var file_pdp_v1_admin_proto_depIdxs = []int32{
 	4,  // 0: pdp.v1.GetPolicyResponse.files:type_name -> pdp.v1.PolicyFile
 	7,  // 1: pdp.v1.RevokeResponse.revocation:type_name -> pdp.v1.Revocation
-	16, // 2: pdp.v1.Revocation.time:type_name -> google.protobuf.Timestamp
+	18, // 2: pdp.v1.Revocation.time:type_name -> google.protobuf.Timestamp
 	7,  // 3: pdp.v1.ListRevocationsResponse.revocations:type_name -> pdp.v1.Revocation
 	7,  // 4: pdp.v1.LiftRevocationResponse.revocation:type_name -> pdp.v1.Revocation
 	14, // 5: pdp.v1.ListBudgetsResponse.budgets:type_name -> pdp.v1.Budget
-	15, // 6: pdp.v1.Budget.per:type_name -> pdp.v1.Budget.PerEntry
-	16, // 7: pdp.v1.Budget.resets_at:type_name -> google.protobuf.Timestamp
-	0,  // 8: pdp.v1.AdminService.ReloadPolicy:input_type -> pdp.v1.ReloadPolicyRequest
-	2,  // 9: pdp.v1.AdminService.GetPolicy:input_type -> pdp.v1.GetPolicyRequest
-	5,  // 10: pdp.v1.AdminService.Revoke:input_type -> pdp.v1.RevokeRequest
-	8,  // 11: pdp.v1.AdminService.ListRevocations:input_type -> pdp.v1.ListRevocationsRequest
-	10, // 12: pdp.v1.AdminService.LiftRevocation:input_type -> pdp.v1.LiftRevocationRequest
-	12, // 13: pdp.v1.AdminService.ListBudgets:input_type -> pdp.v1.ListBudgetsRequest
-	1,  // 14: pdp.v1.AdminService.ReloadPolicy:output_type -> pdp.v1.ReloadPolicyResponse
-	3,  // 15: pdp.v1.AdminService.GetPolicy:output_type -> pdp.v1.GetPolicyResponse
-	6,  // 16: pdp.v1.AdminService.Revoke:output_type -> pdp.v1.RevokeResponse
-	9,  // 17: pdp.v1.AdminService.ListRevocations:output_type -> pdp.v1.ListRevocationsResponse
-	11, // 18: pdp.v1.AdminService.LiftRevocation:output_type -> pdp.v1.LiftRevocationResponse
-	13, // 19: pdp.v1.AdminService.ListBudgets:output_type -> pdp.v1.ListBudgetsResponse
-	14, // [14:20] is the sub-list for method output_type
-	8,  // [8:14] is the sub-list for method input_type
-	8,  // [8:8] is the sub-list for extension type_name
-	8,  // [8:8] is the sub-list for extension extendee
-	0,  // [0:8] is the sub-list for field type_name
+	17, // 6: pdp.v1.Budget.per:type_name -> pdp.v1.Budget.PerEntry
+	18, // 7: pdp.v1.Budget.resets_at:type_name -> google.protobuf.Timestamp
+	19, // 8: pdp.v1.CreateAgentTokenRequest.lifetime:type_name -> google.protobuf.Duration
+	18, // 9: pdp.v1.CreateAgentTokenResponse.expires_at:type_name -> google.protobuf.Timestamp
+	0,  // 10: pdp.v1.AdminService.ReloadPolicy:input_type -> pdp.v1.ReloadPolicyRequest
+	2,  // 11: pdp.v1.AdminService.GetPolicy:input_type -> pdp.v1.GetPolicyRequest
+	5,  // 12: pdp.v1.AdminService.Revoke:input_type -> pdp.v1.RevokeRequest
+	8,  // 13: pdp.v1.AdminService.ListRevocations:input_type -> pdp.v1.ListRevocationsRequest
+	10, // 14: pdp.v1.AdminService.LiftRevocation:input_type -> pdp.v1.LiftRevocationRequest
+	12, // 15: pdp.v1.AdminService.ListBudgets:input_type -> pdp.v1.ListBudgetsRequest
+	15, // 16: pdp.v1.AdminService.CreateAgentToken:input_type -> pdp.v1.CreateAgentTokenRequest
+	1,  // 17: pdp.v1.AdminService.ReloadPolicy:output_type -> pdp.v1.ReloadPolicyResponse
+	3,  // 18: pdp.v1.AdminService.GetPolicy:output_type -> pdp.v1.GetPolicyResponse
+	6,  // 19: pdp.v1.AdminService.Revoke:output_type -> pdp.v1.RevokeResponse
+	9,  // 20: pdp.v1.AdminService.ListRevocations:output_type -> pdp.v1.ListRevocationsResponse
+	11, // 21: pdp.v1.AdminService.LiftRevocation:output_type -> pdp.v1.LiftRevocationResponse
+	13, // 22: pdp.v1.AdminService.ListBudgets:output_type -> pdp.v1.ListBudgetsResponse
+	16, // 23: pdp.v1.AdminService.CreateAgentToken:output_type -> pdp.v1.CreateAgentTokenResponse
+	17, // [17:24] is the sub-list for method output_type
+	10, // [10:17] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_pdp_v1_admin_proto_init() }
@@ -1112,7 +1270,7 @@ func file_pdp_v1_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_pdp_v1_admin_proto_rawDesc), len(file_pdp_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   16,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

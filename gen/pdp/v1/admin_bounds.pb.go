@@ -73,3 +73,28 @@ func (x *LiftRevocationRequest) PlainlyValid() bool {
 func (x *ListBudgetsRequest) PlainlyValid() bool {
 	return false
 }
+
+// PlainlyValid reports whether x is sure to pass protovalidate. It may pass even if not.
+func (x *CreateAgentTokenRequest) PlainlyValid() bool {
+	if x == nil {
+		return true
+	}
+	if len(x.GetAgent()) < 1 {
+		return false
+	}
+	if len(x.GetAgent()) > 1024 {
+		return false
+	}
+	if len(x.GetScopes()) > 1000 {
+		return false
+	}
+	for _, item := range x.GetScopes() {
+		if len(item) < 1 {
+			return false
+		}
+		if len(item) > 1024 {
+			return false
+		}
+	}
+	return true
+}

@@ -50,6 +50,8 @@ const (
 	AuditKind_AUDIT_KIND_TASK AuditKind = 9
 	// What inspection found.
 	AuditKind_AUDIT_KIND_INSPECTION AuditKind = 10
+	// A token that a person `created` for an agent.
+	AuditKind_AUDIT_KIND_TOKEN AuditKind = 11
 )
 
 // Enum value maps for AuditKind.
@@ -66,6 +68,7 @@ var (
 		8:  "AUDIT_KIND_LISTING",
 		9:  "AUDIT_KIND_TASK",
 		10: "AUDIT_KIND_INSPECTION",
+		11: "AUDIT_KIND_TOKEN",
 	}
 	AuditKind_value = map[string]int32{
 		"AUDIT_KIND_UNSPECIFIED":    0,
@@ -79,6 +82,7 @@ var (
 		"AUDIT_KIND_LISTING":        8,
 		"AUDIT_KIND_TASK":           9,
 		"AUDIT_KIND_INSPECTION":     10,
+		"AUDIT_KIND_TOKEN":          11,
 	}
 )
 
@@ -1501,7 +1505,7 @@ const file_pdp_v1_audit_proto_rawDesc = "" +
 	"\x04file\x18\x01 \x01(\tR\x04file\x12\x16\n" +
 	"\x06blocks\x18\x02 \x01(\x04R\x06blocks\x12\x14\n" +
 	"\x05bytes\x18\x03 \x01(\x04R\x05bytes\x12\x12\n" +
-	"\x04more\x18\x04 \x01(\bR\x04more*\xa2\x02\n" +
+	"\x04more\x18\x04 \x01(\bR\x04more*\xb8\x02\n" +
 	"\tAuditKind\x12\x1a\n" +
 	"\x16AUDIT_KIND_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13AUDIT_KIND_DECISION\x10\x01\x12\x17\n" +
@@ -1514,7 +1518,8 @@ const file_pdp_v1_audit_proto_rawDesc = "" +
 	"\x12AUDIT_KIND_LISTING\x10\b\x12\x13\n" +
 	"\x0fAUDIT_KIND_TASK\x10\t\x12\x19\n" +
 	"\x15AUDIT_KIND_INSPECTION\x10\n" +
-	"2\xda\x03\n" +
+	"\x12\x14\n" +
+	"\x10AUDIT_KIND_TOKEN\x10\v2\xda\x03\n" +
 	"\fAuditService\x12C\n" +
 	"\n" +
 	"QueryAudit\x12\x19.pdp.v1.QueryAuditRequest\x1a\x1a.pdp.v1.QueryAuditResponse\x12H\n" +

@@ -129,11 +129,12 @@ type Claims struct{ *identity.Token }
 
 type storedClaims struct {
 	// Identity is a DecideRequest.
-	Identity []byte    `json:"identity"`
-	IDs      []string  `json:"ids,omitempty"`
-	Issuer   string    `json:"issuer"`
-	Expires  time.Time `json:"expires"`
-	Standing bool      `json:"standing,omitzero"`
+	Identity []byte              `json:"identity"`
+	IDs      []string            `json:"ids,omitempty"`
+	Issuer   string              `json:"issuer"`
+	Expires  time.Time           `json:"expires"`
+	Standing bool                `json:"standing,omitzero"`
+	Key      *identity.KeyOrigin `json:"key,omitzero"`
 }
 
 // MarshalJSON implements json.Marshaler.
@@ -142,7 +143,7 @@ func (c Claims) MarshalJSON() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return json.Marshal(storedClaims{who, c.IDs, c.Issuer, c.Expires, c.Standing})
+	return json.Marshal(storedClaims{who, c.IDs, c.Issuer, c.Expires, c.Standing, c.Key})
 }
 
 // UnmarshalJSON implements json.Unmarshaler.
@@ -155,7 +156,7 @@ func (c *Claims) UnmarshalJSON(text []byte) error {
 	err := who.UnmarshalVT(stored.Identity)
 	c.Token = &identity.Token{
 		Subject: who.GetSubject(), Actor: who.GetActor(), Delegation: who.GetDelegation(), IDs: stored.IDs, Issuer: stored.Issuer, Expires: stored.Expires,
-		Standing: stored.Standing,
+		Standing: stored.Standing, Key: stored.Key,
 	}
 	return err
 }

@@ -67,7 +67,7 @@ func (t *trusted) read(mediaType string, decoded map[string]any) (*verified, err
 	if err != nil {
 		return nil, err
 	}
-	if scoped || claims["authorization_details"] != nil || len(chain) > 0 {
+	if scoped && !onlyOpenID(scopes) || claims["authorization_details"] != nil || len(chain) > 0 {
 		token.Delegation = &pdpv1.Delegation{
 			Scopes: scopes, AuthorizationDetails: details, Chain: chain, ExpiresAt: timestamppb.New(token.Expires),
 		}
@@ -79,6 +79,14 @@ func (t *trusted) read(mediaType string, decoded map[string]any) (*verified, err
 		e.person = t.People.caller(token)
 	}
 	return e, nil
+}
+
+// onlyOpenID reports whether the scopes are those of a plain sign-in, which say nothing about what an agent may do. An
+// empty list is not: whoever issued it granted nothing.
+func onlyOpenID(scopes []string) bool {
+	return len(scopes) > 0 && !slices.ContainsFunc(scopes, func(scope string) bool {
+		return scope != "openid" && scope != "profile" && scope != "email" && scope != "offline_access"
+	})
 }
 
 // validity reads when, for whom and on what proof a token may be used.

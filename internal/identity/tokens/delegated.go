@@ -9,12 +9,12 @@ import (
 	"time"
 
 	"github.com/go-jose/go-jose/v4"
-	"github.com/go-json-experiment/json"
 	"google.golang.org/protobuf/types/known/structpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
 	"github.com/agentpdp/agentpdp/internal/fault"
+	"github.com/agentpdp/agentpdp/internal/identity"
 	"github.com/agentpdp/agentpdp/internal/secret"
 )
 
@@ -24,18 +24,19 @@ const (
 	maxChain = 16
 )
 
-// Minter makes delegated tokens: each lets an upstream do some of what its caller could, and nothing more.
+// Minter makes the server's own tokens. A delegated token lets an upstream do some of what its caller could, and an agent
+// token lets an agent do some of what the owner of a key could.
 type Minter struct {
 	issuer string
 	key    *SigningKey
-	keys   *keySet
-	now    func() time.Time
+	// agentKey signs agent tokens. It is not published, since only this server can tell whether one is still good.
+	agentKey *SigningKey
+	now      func() time.Time
 }
 
-// NewMinter returns a Minter whose tokens have this iss, which must be the same on every replica.
+// NewMinter returns a Minter whose delegated tokens have this iss, which must be the same on every replica.
 func NewMinter(secrets *secret.Ring, issuer string, now func() time.Time) *Minter {
-	key := NewSigningKey(secrets, "delegated tokens")
-	return &Minter{issuer: issuer, key: key, keys: &keySet{keys: key.public}, now: now}
+	return &Minter{issuer: issuer, key: NewSigningKey(secrets, "delegated tokens"), agentKey: NewSigningKey(secrets, "agent tokens"), now: now}
 }
 
 // JWKS returns the JWK Set that verifies the tokens, with any other keys that are published beside theirs.
@@ -66,6 +67,8 @@ type delegatedClaims struct {
 	Origin    string   `json:"subject_iss"`
 	Ancestors []string `json:"ancestors,omitempty"`
 	Standing  bool     `json:"standing,omitzero"`
+	// Key is set if the first of those tokens was created with a person's key.
+	Key *identity.KeyOrigin `json:"key,omitzero"`
 }
 
 // actClaim is an agent and, as in RFC 8693, those before it.
@@ -107,7 +110,7 @@ func (m *Minter) Mint(from *Token, upstreamName, audience string) (string, error
 	claims := delegatedClaims{
 		Issuer: m.issuer, Audience: audience, IssuedAt: now.Unix(), Expires: expires, ID: rand.Text(), Client: upstreamName,
 		Subject: from.Subject.GetId(), Tenant: from.Subject.GetTenant(), Roles: from.Subject.GetRoles(), Attributes: from.Subject.GetAttributes(),
-		Origin: from.Issuer, Ancestors: from.IDs, Standing: from.Standing || d == nil,
+		Origin: from.Issuer, Ancestors: from.IDs, Standing: from.Standing || d == nil, Key: from.Key,
 	}
 	caller := &actClaim{Subject: from.Actor.GetId(), Kind: from.Actor.GetKind()}
 	if !claims.Standing {
@@ -122,7 +125,7 @@ func (m *Minter) Mint(from *Token, upstreamName, audience string) (string, error
 	}
 	claims.Act = actClaim{Subject: upstreamName, Act: caller}
 
-	raw, err := m.sign(&claims)
+	raw, err := m.key.sign(&claims)
 	if err != nil {
 		return "", fmt.Errorf("sign a delegated token: %w", err)
 	}
@@ -133,34 +136,16 @@ func (m *Minter) Mint(from *Token, upstreamName, audience string) (string, error
 	return raw, nil
 }
 
-func (m *Minter) sign(claims *delegatedClaims) (string, error) {
-	payload, err := json.Marshal(claims)
-	if err != nil {
-		return "", err
-	}
-	signer, err := jose.NewSigner(jose.SigningKey{Algorithm: jose.ES256, Key: m.key.Private},
-		new(jose.SignerOptions).WithType(accessJWT).WithHeader("kid", m.key.ID))
-	if err != nil {
-		return "", err
-	}
-	jws, err := signer.Sign(payload)
-	if err != nil {
-		return "", err
-	}
-	return jws.CompactSerialize()
-}
-
 // readDelegated checks and reads a token that names the minter as its issuer. No such token speaks for a person.
 func (v *Verifier) readDelegated(jws *jose.JSONWebSignature) (*verified, error) {
-	if !v.minter.keys.signed(jws) {
-		return nil, invalid("is not signed by a current key of its issuer")
-	}
 	var c delegatedClaims
-	// A claim that another version of the server added may be a restriction.
-	if json.Unmarshal(jws.UnsafePayloadWithoutVerification(), &c, json.RejectUnknownMembers(true)) != nil || c.Act.Act == nil {
+	if err := v.minter.key.open(jws, &c); err != nil {
+		return nil, err
+	}
+	if c.Act.Act == nil {
 		return nil, invalid("has malformed claims")
 	}
-	if v.issuer(c.Origin) == nil {
+	if c.Key == nil && v.issuer(c.Origin) == nil {
 		return nil, invalid("was delegated from a token whose issuer is no longer trusted")
 	}
 	expires := time.Unix(c.Expires, 0).UTC()
@@ -176,7 +161,7 @@ func (v *Verifier) readDelegated(jws *jose.JSONWebSignature) (*verified, error) 
 	e := &verified{delegated: true, audiences: []string{c.Audience}, token: Token{
 		Subject:    &pdpv1.Subject{Id: c.Subject, Tenant: c.Tenant, Roles: c.Roles, Attributes: c.Attributes},
 		Actor:      &pdpv1.Actor{Id: c.Act.Subject},
-		Delegation: d, Standing: c.Standing,
+		Delegation: d, Standing: c.Standing, Key: c.Key,
 		IDs: append([]string{c.ID}, c.Ancestors...), Issuer: c.Origin, Expires: expires,
 	}}
 	return e, e.measure()

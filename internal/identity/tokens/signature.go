@@ -13,6 +13,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/agentpdp/agentpdp/internal/fault"
+	"github.com/agentpdp/agentpdp/internal/identity"
 )
 
 const (
@@ -44,6 +45,9 @@ func (v *Verifier) verify(ctx context.Context, raw string, now time.Time) (*veri
 	name, _ := claims["iss"].(string)
 	if v.minter.issues(name) {
 		return v.readDelegated(jws)
+	}
+	if name == identity.KeyIssuer && v.minter != nil {
+		return v.readAgentToken(jws)
 	}
 	issuer := v.issuer(name)
 	if issuer == nil {

@@ -52,3 +52,33 @@ func JWKS(keys ...*SigningKey) []byte {
 	document, _ := json.Marshal(set) // Every P-256 key has a JSON form.
 	return document
 }
+
+// sign returns an access token with these claims.
+func (k *SigningKey) sign(claims any) (string, error) {
+	payload, err := json.Marshal(claims)
+	if err != nil {
+		return "", err
+	}
+	signer, err := jose.NewSigner(jose.SigningKey{Algorithm: jose.ES256, Key: k.Private},
+		new(jose.SignerOptions).WithType(accessJWT).WithHeader("kid", k.ID))
+	if err != nil {
+		return "", err
+	}
+	jws, err := signer.Sign(payload)
+	if err != nil {
+		return "", err
+	}
+	return jws.CompactSerialize()
+}
+
+// open reads the claims of a token that the key has signed, under any of the secrets.
+func (k *SigningKey) open(jws *jose.JSONWebSignature, claims any) error {
+	if !(&keySet{keys: k.public}).signed(jws) {
+		return invalid("is not signed by a current key of its issuer")
+	}
+	// A claim that another version of the server added may be a restriction.
+	if json.Unmarshal(jws.UnsafePayloadWithoutVerification(), claims, json.RejectUnknownMembers(true)) != nil {
+		return invalid("has malformed claims")
+	}
+	return nil
+}

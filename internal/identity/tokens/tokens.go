@@ -29,7 +29,7 @@ type Options struct {
 	Now func() time.Time
 	// Log hears of keys that change or cannot be fetched. It may be nil.
 	Log *slog.Logger
-	// Minter, unless nil, is the one whose delegated tokens are accepted.
+	// Minter, unless nil, is the one whose tokens are accepted.
 	Minter *Minter
 }
 
@@ -65,7 +65,7 @@ type verified struct {
 	delegated bool
 	audiences []string
 	notBefore time.Time
-	// signedBy is the state of source in which the signature held. A delegated token has neither.
+	// signedBy is the state of source in which the signature held. The server's own tokens have neither.
 	source   *keySource
 	signedBy *keySet
 	// bytes is an upper estimate of the memory held.
@@ -81,7 +81,7 @@ func New(issuers []Issuer, previous *Verifier, options Options) (*Verifier, erro
 	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
 	v := &Verifier{issuers: make(map[string]*trusted, len(issuers)), minter: options.Minter, now: options.Now}
 	for _, issuer := range issuers {
-		if v.minter.issues(issuer.Issuer) {
+		if v.minter.issues(issuer.Issuer) || issuer.Issuer == identity.KeyIssuer {
 			return nil, fmt.Errorf("issuer %s is the name under which this server delegates; remove it", issuer.Issuer)
 		}
 		t, err := trust(issuer, issuers, previous.issuer(issuer.Issuer), options)
@@ -161,7 +161,7 @@ func (v *Verifier) current(ctx context.Context, raw string) (*verified, error) {
 	}
 	now := v.now()
 	e, cached := v.cache.GetIfPresent(raw)
-	if !cached || !e.delegated && e.source.current(ctx, now) != e.signedBy {
+	if !cached || e.source != nil && e.source.current(ctx, now) != e.signedBy {
 		var err error
 		if e, err = v.verify(ctx, raw, now); err != nil {
 			return nil, err

@@ -38,6 +38,9 @@ const (
 	AdminServiceLiftRevocationProcedure = "/pdp.v1.AdminService/LiftRevocation"
 	// AdminServiceListBudgetsProcedure is the procedure name of the AdminService's ListBudgets RPC.
 	AdminServiceListBudgetsProcedure = "/pdp.v1.AdminService/ListBudgets"
+	// AdminServiceCreateAgentTokenProcedure is the procedure name of the AdminService's
+	// CreateAgentToken RPC.
+	AdminServiceCreateAgentTokenProcedure = "/pdp.v1.AdminService/CreateAgentToken"
 )
 
 var (
@@ -83,6 +86,13 @@ var (
 			Procedure:  AdminServiceListBudgetsProcedure,
 		}
 	})
+	adminServiceCreateAgentTokenSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_pdp_v1_admin_proto.Services().ByName("AdminService").Methods().ByName("CreateAgentToken"),
+			Procedure:  AdminServiceCreateAgentTokenProcedure,
+		}
+	})
 )
 
 // AdminServiceClient is a client for the pdp.v1.AdminService service.
@@ -101,6 +111,9 @@ type AdminServiceClient interface {
 	LiftRevocation(context.Context, *v1.LiftRevocationRequest) (*v1.LiftRevocationResponse, error)
 	// ListBudgets returns the counters that have been charged in their current windows. For `admin` or `audit`.
 	ListBudgets(context.Context, *v1.ListBudgetsRequest) (*v1.ListBudgetsResponse, error)
+	// CreateAgentToken returns a gateway token for one of the caller's agents. It needs no capability, but only a person's
+	// own key can call it, and only for an agent that the key's entry lists under `agents`.
+	CreateAgentToken(context.Context, *v1.CreateAgentTokenRequest) (*v1.CreateAgentTokenResponse, error)
 }
 
 // NewAdminServiceClient constructs a client for the pdp.v1.AdminService service. Multiple service
@@ -125,6 +138,9 @@ type AdminServiceHandler interface {
 	LiftRevocation(context.Context, *v1.LiftRevocationRequest) (*v1.LiftRevocationResponse, error)
 	// ListBudgets returns the counters that have been charged in their current windows. For `admin` or `audit`.
 	ListBudgets(context.Context, *v1.ListBudgetsRequest) (*v1.ListBudgetsResponse, error)
+	// CreateAgentToken returns a gateway token for one of the caller's agents. It needs no capability, but only a person's
+	// own key can call it, and only for an agent that the key's entry lists under `agents`.
+	CreateAgentToken(context.Context, *v1.CreateAgentTokenRequest) (*v1.CreateAgentTokenResponse, error)
 }
 
 // RegisterAdminServiceHandler registers svc as the pdp.v1.AdminService implementation on server.
@@ -137,6 +153,7 @@ func RegisterAdminServiceHandler(server *connect.Server, svc AdminServiceHandler
 		connect.Method{Spec: adminServiceListRevocationsSpec(), Handler: adapter.listRevocations},
 		connect.Method{Spec: adminServiceLiftRevocationSpec(), Handler: adapter.liftRevocation},
 		connect.Method{Spec: adminServiceListBudgetsSpec(), Handler: adapter.listBudgets},
+		connect.Method{Spec: adminServiceCreateAgentTokenSpec(), Handler: adapter.createAgentToken},
 	)
 }
 
@@ -165,6 +182,10 @@ func (UnimplementedAdminServiceHandler) LiftRevocation(context.Context, *v1.Lift
 
 func (UnimplementedAdminServiceHandler) ListBudgets(context.Context, *v1.ListBudgetsRequest) (*v1.ListBudgetsResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, "pdp.v1.AdminService.ListBudgets is not implemented")
+}
+
+func (UnimplementedAdminServiceHandler) CreateAgentToken(context.Context, *v1.CreateAgentTokenRequest) (*v1.CreateAgentTokenResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "pdp.v1.AdminService.CreateAgentToken is not implemented")
 }
 
 type adminServiceClient struct {
@@ -214,6 +235,14 @@ func (c *adminServiceClient) LiftRevocation(ctx context.Context, req *v1.LiftRev
 func (c *adminServiceClient) ListBudgets(ctx context.Context, req *v1.ListBudgetsRequest) (*v1.ListBudgetsResponse, error) {
 	var res v1.ListBudgetsResponse
 	if err := c.client.CallUnary(ctx, adminServiceListBudgetsSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *adminServiceClient) CreateAgentToken(ctx context.Context, req *v1.CreateAgentTokenRequest) (*v1.CreateAgentTokenResponse, error) {
+	var res v1.CreateAgentTokenResponse
+	if err := c.client.CallUnary(ctx, adminServiceCreateAgentTokenSpec(), req, &res); err != nil {
 		return nil, err
 	}
 	return &res, nil
@@ -287,6 +316,18 @@ func (h adminServiceHandler) listBudgets(ctx context.Context, _ connect.Spec, st
 		return err
 	}
 	res, err := h.svc.ListBudgets(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h adminServiceHandler) createAgentToken(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.CreateAgentTokenRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.CreateAgentToken(ctx, &req)
 	if err != nil {
 		return err
 	}

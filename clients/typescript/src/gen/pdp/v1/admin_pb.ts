@@ -4,15 +4,15 @@
 
 import type { GenFile, GenMessage, GenService } from "@bufbuild/protobuf/codegenv2";
 import { fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
-import type { Timestamp, TimestampJson } from "@bufbuild/protobuf/wkt";
-import { file_google_protobuf_timestamp } from "@bufbuild/protobuf/wkt";
+import type { Duration, DurationJson, Timestamp, TimestampJson } from "@bufbuild/protobuf/wkt";
+import { file_google_protobuf_duration, file_google_protobuf_timestamp } from "@bufbuild/protobuf/wkt";
 import type { Message } from "@bufbuild/protobuf";
 
 /**
  * Describes the file pdp/v1/admin.proto.
  */
 export const file_pdp_v1_admin: GenFile = /*@__PURE__*/
-  fileDesc("ChJwZHAvdjEvYWRtaW4ucHJvdG8SBnBkcC52MSIVChNSZWxvYWRQb2xpY3lSZXF1ZXN0Ii8KFFJlbG9hZFBvbGljeVJlc3BvbnNlEhcKD3BvbGljeV9yZXZpc2lvbhgBIAEoCSISChBHZXRQb2xpY3lSZXF1ZXN0Ik8KEUdldFBvbGljeVJlc3BvbnNlEhcKD3BvbGljeV9yZXZpc2lvbhgBIAEoCRIhCgVmaWxlcxgCIAMoCzISLnBkcC52MS5Qb2xpY3lGaWxlIigKClBvbGljeUZpbGUSDAoEbmFtZRgBIAEoCRIMCgR0ZXh0GAIgASgJImEKDVJldm9rZVJlcXVlc3QSDQoFYWN0b3IYASABKAkSDwoHc3ViamVjdBgCIAEoCRIQCgh0b2tlbl9pZBgDIAEoCRIOCgZ0ZW5hbnQYBCABKAkSDgoGcmVhc29uGAUgASgJIjgKDlJldm9rZVJlc3BvbnNlEiYKCnJldm9jYXRpb24YASABKAsyEi5wZHAudjEuUmV2b2NhdGlvbiKxAQoKUmV2b2NhdGlvbhINCgVhY3RvchgBIAEoCRIPCgdzdWJqZWN0GAIgASgJEhAKCHRva2VuX2lkGAMgASgJEg4KBnRlbmFudBgEIAEoCRITCgthbGxfdGVuYW50cxgFIAEoCBIOCgZyZWFzb24YBiABKAkSEgoKcmV2b2tlZF9ieRgHIAEoCRIoCgR0aW1lGAggASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCI/ChZMaXN0UmV2b2NhdGlvbnNSZXF1ZXN0EhEKCXBhZ2Vfc2l6ZRgBIAEoBRISCgpwYWdlX3Rva2VuGAIgASgJIlsKF0xpc3RSZXZvY2F0aW9uc1Jlc3BvbnNlEicKC3Jldm9jYXRpb25zGAEgAygLMhIucGRwLnYxLlJldm9jYXRpb24SFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJImkKFUxpZnRSZXZvY2F0aW9uUmVxdWVzdBINCgVhY3RvchgBIAEoCRIPCgdzdWJqZWN0GAIgASgJEhAKCHRva2VuX2lkGAMgASgJEg4KBnRlbmFudBgEIAEoCRIOCgZyZWFzb24YBSABKAkiQAoWTGlmdFJldm9jYXRpb25SZXNwb25zZRImCgpyZXZvY2F0aW9uGAEgASgLMhIucGRwLnYxLlJldm9jYXRpb24ieQoSTGlzdEJ1ZGdldHNSZXF1ZXN0EgwKBHJ1bGUYASABKAkSDgoGdGVuYW50GAIgASgJEg8KB3N1YmplY3QYAyABKAkSDQoFYWN0b3IYBCABKAkSEQoJcGFnZV9zaXplGAUgASgFEhIKCnBhZ2VfdG9rZW4YBiABKAkiTwoTTGlzdEJ1ZGdldHNSZXNwb25zZRIfCgdidWRnZXRzGAEgAygLMg4ucGRwLnYxLkJ1ZGdldBIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkisgEKBkJ1ZGdldBIMCgRydWxlGAEgASgJEiQKA3BlchgCIAMoCzIXLnBkcC52MS5CdWRnZXQuUGVyRW50cnkSDAoEdXNlZBgDIAEoARILCgNtYXgYBCABKAESLQoJcmVzZXRzX2F0GAUgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBoqCghQZXJFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBMsEDCgxBZG1pblNlcnZpY2USSQoMUmVsb2FkUG9saWN5EhsucGRwLnYxLlJlbG9hZFBvbGljeVJlcXVlc3QaHC5wZHAudjEuUmVsb2FkUG9saWN5UmVzcG9uc2USQAoJR2V0UG9saWN5EhgucGRwLnYxLkdldFBvbGljeVJlcXVlc3QaGS5wZHAudjEuR2V0UG9saWN5UmVzcG9uc2USNwoGUmV2b2tlEhUucGRwLnYxLlJldm9rZVJlcXVlc3QaFi5wZHAudjEuUmV2b2tlUmVzcG9uc2USUgoPTGlzdFJldm9jYXRpb25zEh4ucGRwLnYxLkxpc3RSZXZvY2F0aW9uc1JlcXVlc3QaHy5wZHAudjEuTGlzdFJldm9jYXRpb25zUmVzcG9uc2USTwoOTGlmdFJldm9jYXRpb24SHS5wZHAudjEuTGlmdFJldm9jYXRpb25SZXF1ZXN0Gh4ucGRwLnYxLkxpZnRSZXZvY2F0aW9uUmVzcG9uc2USRgoLTGlzdEJ1ZGdldHMSGi5wZHAudjEuTGlzdEJ1ZGdldHNSZXF1ZXN0GhsucGRwLnYxLkxpc3RCdWRnZXRzUmVzcG9uc2VCL1otZ2l0aHViLmNvbS9hZ2VudHBkcC9hZ2VudHBkcC9nZW4vcGRwL3YxO3BkcHYxYgZwcm90bzM", [file_google_protobuf_timestamp]);
+  fileDesc("ChJwZHAvdjEvYWRtaW4ucHJvdG8SBnBkcC52MSIVChNSZWxvYWRQb2xpY3lSZXF1ZXN0Ii8KFFJlbG9hZFBvbGljeVJlc3BvbnNlEhcKD3BvbGljeV9yZXZpc2lvbhgBIAEoCSISChBHZXRQb2xpY3lSZXF1ZXN0Ik8KEUdldFBvbGljeVJlc3BvbnNlEhcKD3BvbGljeV9yZXZpc2lvbhgBIAEoCRIhCgVmaWxlcxgCIAMoCzISLnBkcC52MS5Qb2xpY3lGaWxlIigKClBvbGljeUZpbGUSDAoEbmFtZRgBIAEoCRIMCgR0ZXh0GAIgASgJImEKDVJldm9rZVJlcXVlc3QSDQoFYWN0b3IYASABKAkSDwoHc3ViamVjdBgCIAEoCRIQCgh0b2tlbl9pZBgDIAEoCRIOCgZ0ZW5hbnQYBCABKAkSDgoGcmVhc29uGAUgASgJIjgKDlJldm9rZVJlc3BvbnNlEiYKCnJldm9jYXRpb24YASABKAsyEi5wZHAudjEuUmV2b2NhdGlvbiKxAQoKUmV2b2NhdGlvbhINCgVhY3RvchgBIAEoCRIPCgdzdWJqZWN0GAIgASgJEhAKCHRva2VuX2lkGAMgASgJEg4KBnRlbmFudBgEIAEoCRITCgthbGxfdGVuYW50cxgFIAEoCBIOCgZyZWFzb24YBiABKAkSEgoKcmV2b2tlZF9ieRgHIAEoCRIoCgR0aW1lGAggASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCI/ChZMaXN0UmV2b2NhdGlvbnNSZXF1ZXN0EhEKCXBhZ2Vfc2l6ZRgBIAEoBRISCgpwYWdlX3Rva2VuGAIgASgJIlsKF0xpc3RSZXZvY2F0aW9uc1Jlc3BvbnNlEicKC3Jldm9jYXRpb25zGAEgAygLMhIucGRwLnYxLlJldm9jYXRpb24SFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJImkKFUxpZnRSZXZvY2F0aW9uUmVxdWVzdBINCgVhY3RvchgBIAEoCRIPCgdzdWJqZWN0GAIgASgJEhAKCHRva2VuX2lkGAMgASgJEg4KBnRlbmFudBgEIAEoCRIOCgZyZWFzb24YBSABKAkiQAoWTGlmdFJldm9jYXRpb25SZXNwb25zZRImCgpyZXZvY2F0aW9uGAEgASgLMhIucGRwLnYxLlJldm9jYXRpb24ieQoSTGlzdEJ1ZGdldHNSZXF1ZXN0EgwKBHJ1bGUYASABKAkSDgoGdGVuYW50GAIgASgJEg8KB3N1YmplY3QYAyABKAkSDQoFYWN0b3IYBCABKAkSEQoJcGFnZV9zaXplGAUgASgFEhIKCnBhZ2VfdG9rZW4YBiABKAkiTwoTTGlzdEJ1ZGdldHNSZXNwb25zZRIfCgdidWRnZXRzGAEgAygLMg4ucGRwLnYxLkJ1ZGdldBIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkisgEKBkJ1ZGdldBIMCgRydWxlGAEgASgJEiQKA3BlchgCIAMoCzIXLnBkcC52MS5CdWRnZXQuUGVyRW50cnkSDAoEdXNlZBgDIAEoARILCgNtYXgYBCABKAESLQoJcmVzZXRzX2F0GAUgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBoqCghQZXJFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBImUKF0NyZWF0ZUFnZW50VG9rZW5SZXF1ZXN0Eg0KBWFnZW50GAEgASgJEg4KBnNjb3BlcxgCIAMoCRIrCghsaWZldGltZRgDIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiJ7ChhDcmVhdGVBZ2VudFRva2VuUmVzcG9uc2USDQoFdG9rZW4YASABKAkSEAoIdG9rZW5faWQYAiABKAkSDgoGc2NvcGVzGAMgAygJEi4KCmV4cGlyZXNfYXQYBCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wMpgECgxBZG1pblNlcnZpY2USSQoMUmVsb2FkUG9saWN5EhsucGRwLnYxLlJlbG9hZFBvbGljeVJlcXVlc3QaHC5wZHAudjEuUmVsb2FkUG9saWN5UmVzcG9uc2USQAoJR2V0UG9saWN5EhgucGRwLnYxLkdldFBvbGljeVJlcXVlc3QaGS5wZHAudjEuR2V0UG9saWN5UmVzcG9uc2USNwoGUmV2b2tlEhUucGRwLnYxLlJldm9rZVJlcXVlc3QaFi5wZHAudjEuUmV2b2tlUmVzcG9uc2USUgoPTGlzdFJldm9jYXRpb25zEh4ucGRwLnYxLkxpc3RSZXZvY2F0aW9uc1JlcXVlc3QaHy5wZHAudjEuTGlzdFJldm9jYXRpb25zUmVzcG9uc2USTwoOTGlmdFJldm9jYXRpb24SHS5wZHAudjEuTGlmdFJldm9jYXRpb25SZXF1ZXN0Gh4ucGRwLnYxLkxpZnRSZXZvY2F0aW9uUmVzcG9uc2USRgoLTGlzdEJ1ZGdldHMSGi5wZHAudjEuTGlzdEJ1ZGdldHNSZXF1ZXN0GhsucGRwLnYxLkxpc3RCdWRnZXRzUmVzcG9uc2USVQoQQ3JlYXRlQWdlbnRUb2tlbhIfLnBkcC52MS5DcmVhdGVBZ2VudFRva2VuUmVxdWVzdBogLnBkcC52MS5DcmVhdGVBZ2VudFRva2VuUmVzcG9uc2VCL1otZ2l0aHViLmNvbS9hZ2VudHBkcC9hZ2VudHBkcC9nZW4vcGRwL3YxO3BkcHYxYgZwcm90bzM", [file_google_protobuf_duration, file_google_protobuf_timestamp]);
 
 /**
  * ReloadPolicyRequest has no fields.
@@ -922,6 +922,148 @@ export const BudgetSchema: GenMessage<Budget, {jsonType: BudgetJson}> = /*@__PUR
   messageDesc(file_pdp_v1_admin, 14);
 
 /**
+ * CreateAgentTokenRequest asks for a token with which an agent acts for the person whose key makes the call.
+ *
+ * @generated from message pdp.v1.CreateAgentTokenRequest
+ */
+export type CreateAgentTokenRequest = Message<"pdp.v1.CreateAgentTokenRequest"> & {
+  /**
+   * The agent's id.
+   *
+   * @generated from field: string agent = 1;
+   */
+  agent: string;
+
+  /**
+   * Scopes of the policy in force. One that ends in `*` stands for all that now start with the rest of it. With none,
+   * the token has no delegation, and the agent has its `standing` list.
+   *
+   * @generated from field: repeated string scopes = 2;
+   */
+  scopes: string[];
+
+  /**
+   * How long the token lasts, from a minute to 90 days; 7 days when unset.
+   *
+   * @generated from field: google.protobuf.Duration lifetime = 3;
+   */
+  lifetime?: Duration | undefined;
+};
+
+/**
+ * CreateAgentTokenRequest asks for a token with which an agent acts for the person whose key makes the call.
+ *
+ * @generated from message pdp.v1.CreateAgentTokenRequest
+ */
+export type CreateAgentTokenRequestJson = {
+  /**
+   * The agent's id.
+   *
+   * @generated from field: string agent = 1;
+   */
+  agent?: string;
+
+  /**
+   * Scopes of the policy in force. One that ends in `*` stands for all that now start with the rest of it. With none,
+   * the token has no delegation, and the agent has its `standing` list.
+   *
+   * @generated from field: repeated string scopes = 2;
+   */
+  scopes?: string[];
+
+  /**
+   * How long the token lasts, from a minute to 90 days; 7 days when unset.
+   *
+   * @generated from field: google.protobuf.Duration lifetime = 3;
+   */
+  lifetime?: DurationJson;
+};
+
+/**
+ * Describes the message pdp.v1.CreateAgentTokenRequest.
+ * Use `create(CreateAgentTokenRequestSchema)` to create a new message.
+ */
+export const CreateAgentTokenRequestSchema: GenMessage<CreateAgentTokenRequest, {jsonType: CreateAgentTokenRequestJson}> = /*@__PURE__*/
+  messageDesc(file_pdp_v1_admin, 15);
+
+/**
+ * CreateAgentTokenResponse is a new token. The server does not keep it.
+ *
+ * @generated from message pdp.v1.CreateAgentTokenResponse
+ */
+export type CreateAgentTokenResponse = Message<"pdp.v1.CreateAgentTokenResponse"> & {
+  /**
+   * The token, to be sent to the gateway as `Authorization: Bearer`.
+   *
+   * @generated from field: string token = 1;
+   */
+  token: string;
+
+  /**
+   * Its id, by which it can be revoked.
+   *
+   * @generated from field: string token_id = 2;
+   */
+  tokenId: string;
+
+  /**
+   * The scopes that it has, with patterns expanded.
+   *
+   * @generated from field: repeated string scopes = 3;
+   */
+  scopes: string[];
+
+  /**
+   * When it expires.
+   *
+   * @generated from field: google.protobuf.Timestamp expires_at = 4;
+   */
+  expiresAt?: Timestamp | undefined;
+};
+
+/**
+ * CreateAgentTokenResponse is a new token. The server does not keep it.
+ *
+ * @generated from message pdp.v1.CreateAgentTokenResponse
+ */
+export type CreateAgentTokenResponseJson = {
+  /**
+   * The token, to be sent to the gateway as `Authorization: Bearer`.
+   *
+   * @generated from field: string token = 1;
+   */
+  token?: string;
+
+  /**
+   * Its id, by which it can be revoked.
+   *
+   * @generated from field: string token_id = 2;
+   */
+  tokenId?: string;
+
+  /**
+   * The scopes that it has, with patterns expanded.
+   *
+   * @generated from field: repeated string scopes = 3;
+   */
+  scopes?: string[];
+
+  /**
+   * When it expires.
+   *
+   * @generated from field: google.protobuf.Timestamp expires_at = 4;
+   */
+  expiresAt?: TimestampJson;
+};
+
+/**
+ * Describes the message pdp.v1.CreateAgentTokenResponse.
+ * Use `create(CreateAgentTokenResponseSchema)` to create a new message.
+ */
+export const CreateAgentTokenResponseSchema: GenMessage<CreateAgentTokenResponse, {jsonType: CreateAgentTokenResponseJson}> = /*@__PURE__*/
+  messageDesc(file_pdp_v1_admin, 16);
+
+/**
  * AdminService operates the PDP. It needs `admin` unless a method says otherwise.
  *
  * @generated from service pdp.v1.AdminService
@@ -988,6 +1130,17 @@ export const AdminService: GenService<{
     methodKind: "unary";
     input: typeof ListBudgetsRequestSchema;
     output: typeof ListBudgetsResponseSchema;
+  },
+  /**
+   * CreateAgentToken returns a gateway token for one of the caller's agents. It needs no capability, but only a person's
+   * own key can call it, and only for an agent that the key's entry lists under `agents`.
+   *
+   * @generated from rpc pdp.v1.AdminService.CreateAgentToken
+   */
+  createAgentToken: {
+    methodKind: "unary";
+    input: typeof CreateAgentTokenRequestSchema;
+    output: typeof CreateAgentTokenResponseSchema;
   },
 }> = /*@__PURE__*/
   serviceDesc(file_pdp_v1_admin, 0);

@@ -19,7 +19,7 @@ from connectrpc.server import ConnectASGIApplication, ConnectWSGIApplication, DE
 from protobuf import DescService
 
 from . import admin_pb
-from .admin_pb import GetPolicyRequest, GetPolicyResponse, LiftRevocationRequest, LiftRevocationResponse, ListBudgetsRequest, ListBudgetsResponse, ListRevocationsRequest, ListRevocationsResponse, ReloadPolicyRequest, ReloadPolicyResponse, RevokeRequest, RevokeResponse
+from .admin_pb import CreateAgentTokenRequest, CreateAgentTokenResponse, GetPolicyRequest, GetPolicyResponse, LiftRevocationRequest, LiftRevocationResponse, ListBudgetsRequest, ListBudgetsResponse, ListRevocationsRequest, ListRevocationsResponse, ReloadPolicyRequest, ReloadPolicyResponse, RevokeRequest, RevokeResponse
 
 if TYPE_CHECKING:
     from collections.abc import AsyncGenerator, Iterable, Mapping
@@ -69,6 +69,13 @@ class AdminService(Protocol):
     async def list_budgets(self, request: ListBudgetsRequest, ctx: RequestContext[ListBudgetsRequest, ListBudgetsResponse], /) -> ListBudgetsResponse:
         """
         ListBudgets returns the counters that have been charged in their current windows. For `admin` or `audit`.
+        """
+        raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
+
+    async def create_agent_token(self, request: CreateAgentTokenRequest, ctx: RequestContext[CreateAgentTokenRequest, CreateAgentTokenResponse], /) -> CreateAgentTokenResponse:
+        """
+        CreateAgentToken returns a gateway token for one of the caller's agents. It needs no capability, but only a person's
+        own key can call it, and only for an agent that the key's entry lists under `agents`.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -155,6 +162,17 @@ class AdminServiceASGIApplication(ConnectASGIApplication[AdminService]):
                         stream_type=StreamType.UNARY,
                     ),
                     function=svc.list_budgets,
+                ),
+                "/pdp.v1.AdminService/CreateAgentToken": Endpoint.unary(
+                    method=MethodInfo(
+                        name="CreateAgentToken",
+                        service_name="pdp.v1.AdminService",
+                        input=CreateAgentTokenRequest,
+                        output=CreateAgentTokenResponse,
+                        idempotency_level=IdempotencyLevel.UNKNOWN,
+                        stream_type=StreamType.UNARY,
+                    ),
+                    function=svc.create_agent_token,
                 ),
             },
             interceptors=interceptors,
@@ -313,6 +331,30 @@ class AdminServiceClient(ConnectClient):
             headers=headers,
             timeout_ms=timeout_ms,
         )
+    async def create_agent_token(
+        self,
+        request: CreateAgentTokenRequest,
+        *,
+        headers: Headers | Mapping[str, str] | None = None, 
+        timeout_ms: int | None = None,
+    ) -> CreateAgentTokenResponse:
+        """
+        CreateAgentToken returns a gateway token for one of the caller's agents. It needs no capability, but only a person's
+        own key can call it, and only for an agent that the key's entry lists under `agents`.
+        """
+        return await self.execute_unary(
+            request=request,
+            method=MethodInfo(
+                name="CreateAgentToken",
+                service_name="pdp.v1.AdminService",
+                input=CreateAgentTokenRequest,
+                output=CreateAgentTokenResponse,
+                idempotency_level=IdempotencyLevel.UNKNOWN,
+                stream_type=StreamType.UNARY,
+            ),
+            headers=headers,
+            timeout_ms=timeout_ms,
+        )
 
 class AdminServiceSync(Protocol):
     """
@@ -353,6 +395,13 @@ class AdminServiceSync(Protocol):
     def list_budgets(self, request: ListBudgetsRequest, ctx: RequestContext[ListBudgetsRequest, ListBudgetsResponse], /) -> ListBudgetsResponse:
         """
         ListBudgets returns the counters that have been charged in their current windows. For `admin` or `audit`.
+        """
+        raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
+
+    def create_agent_token(self, request: CreateAgentTokenRequest, ctx: RequestContext[CreateAgentTokenRequest, CreateAgentTokenResponse], /) -> CreateAgentTokenResponse:
+        """
+        CreateAgentToken returns a gateway token for one of the caller's agents. It needs no capability, but only a person's
+        own key can call it, and only for an agent that the key's entry lists under `agents`.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -437,6 +486,17 @@ class AdminServiceWSGIApplication(ConnectWSGIApplication):
                         stream_type=StreamType.UNARY,
                     ),
                     function=service.list_budgets,
+                ),
+                "/pdp.v1.AdminService/CreateAgentToken": EndpointSync.unary(
+                    method=MethodInfo(
+                        name="CreateAgentToken",
+                        service_name="pdp.v1.AdminService",
+                        input=CreateAgentTokenRequest,
+                        output=CreateAgentTokenResponse,
+                        idempotency_level=IdempotencyLevel.UNKNOWN,
+                        stream_type=StreamType.UNARY,
+                    ),
+                    function=service.create_agent_token,
                 ),
             },
             interceptors=interceptors,
@@ -589,6 +649,30 @@ class AdminServiceClientSync(ConnectClientSync):
                 service_name="pdp.v1.AdminService",
                 input=ListBudgetsRequest,
                 output=ListBudgetsResponse,
+                idempotency_level=IdempotencyLevel.UNKNOWN,
+                stream_type=StreamType.UNARY,
+            ),
+            headers=headers,
+            timeout_ms=timeout_ms,
+        )
+    def create_agent_token(
+        self,
+        request: CreateAgentTokenRequest,
+        *,
+        headers: Headers | Mapping[str, str] | None = None, 
+        timeout_ms: int | None = None,
+    ) -> CreateAgentTokenResponse:
+        """
+        CreateAgentToken returns a gateway token for one of the caller's agents. It needs no capability, but only a person's
+        own key can call it, and only for an agent that the key's entry lists under `agents`.
+        """
+        return self.execute_unary(
+            request=request,
+            method=MethodInfo(
+                name="CreateAgentToken",
+                service_name="pdp.v1.AdminService",
+                input=CreateAgentTokenRequest,
+                output=CreateAgentTokenResponse,
                 idempotency_level=IdempotencyLevel.UNKNOWN,
                 stream_type=StreamType.UNARY,
             ),
