@@ -56,6 +56,16 @@ func TestARefusedMessageNeverRunsAndCanBeSentAgain(t *testing.T) {
 	})
 }
 
+func TestSendingARefusedMessageAgainIsChargedOnce(t *testing.T) {
+	each(t, func(w *world) {
+		req := message("hello")
+		w.refusedThenRetracted(req)
+		w.send(req, submitted)
+		w.finish("hello")
+		w.send(message("another"), rejected)
+	}, gateOnce)
+}
+
 func TestARefusedMessageIsNotSentOnceApproved(t *testing.T) {
 	each(t, func(w *world) {
 		same(w, "the refused task", w.refusedThenRetracted(message("refused")).Status.State, failed)

@@ -39,12 +39,12 @@ func TestCardsListMoreSkillsThanARequestMayName(t *testing.T) {
 	if err := json.Unmarshal([]byte(res.Body), &public); err != nil || len(public.Skills) != agents*each {
 		t.Errorf("the public card has the status %d and %d skills: %v", res.Status, len(public.Skills), err)
 	}
-	extended, err := g.Caller(tokentest.Claims{"scope": "r3:* r10:s7"}).GetExtendedAgentCard(t.Context(), &a2a.GetExtendedAgentCardRequest{})
+	extended, err := g.Caller(tokentest.Claims{"scope": "r0:s0 r9:s999"}).GetExtendedAgentCard(t.Context(), &a2a.GetExtendedAgentCardRequest{})
 	if err != nil {
 		t.Fatal(err)
 	}
-	if len(extended.Skills) != each+1 {
-		t.Errorf("the extended card has %d skills, want %d", len(extended.Skills), each+1)
+	if len(extended.Skills) != 2 {
+		t.Errorf("the extended card has %d skills, want the two in the scope", len(extended.Skills))
 	}
 }
 
