@@ -51,6 +51,7 @@ func (a *App) openGateway(ctx context.Context, secrets *secret.Ring, first *load
 	a.service.IssueTokens(g.minter, c.Audience)
 	g.pool = upstream.New(upstream.Options{
 		Log: a.log, Now: a.now, Store: a.store, Secrets: secrets, Screen: screen.Descriptions(context.WithoutCancel(ctx), a.service, a.audit),
+		Record: gateway.RecordChange(a.audit, a.log),
 	})
 	if err := g.pool.Set(ctx, c.Upstreams); err != nil {
 		return err

@@ -18,7 +18,7 @@ func (r *reader) skills(entry *yamldoc.Node, c *upstream.Config) map[string]upst
 		if _, ok := upstream.SkillID(c.Name, f.Name); !ok && upstream.ValidName(c.Name) {
 			r.Errorf(f.Pos, "<upstream>_<id> must be a valid MCP tool name: up to 128 letters, digits, _, - and .")
 		}
-		skill := r.Keys(f.Value, "a skill", "permission", "restricted", "advertise", "data")
+		skill := r.Keys(f.Value, "a skill", "permission", "restricted", "advertise", "data", "pin")
 		if c.Permission == "" {
 			r.Require(f.Value, "a skill of an upstream with no permission of its own", "permission")
 		}
@@ -30,6 +30,10 @@ func (r *reader) skills(entry *yamldoc.Node, c *upstream.Config) map[string]upst
 			Permission: r.onePermission(skill.Get("permission")),
 			Restricted: r.Bool(skill.Get("restricted")),
 			Data:       r.instanceData(skill.Get("data")),
+			Pin:        r.String(skill.Get("pin")),
+		}
+		if m.Pin != "" && !upstream.ValidPin(m.Pin) {
+			r.Errorf(skill.Get("pin").Pos, "expected sha256: and 64 hexadecimal digits, as `pdp gateway add` and `pdp gateway review` print them")
 		}
 		if n := skill.Get("advertise"); n != nil {
 			m.Advertise = new(r.Bool(n))

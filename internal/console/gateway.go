@@ -49,7 +49,7 @@ func (c *Console) gateway(v *visit) error {
 	if err != nil {
 		return err
 	}
-	upstreams, err := g.Upstreams(v.caller)
+	status, err := g.Status(v.caller, &pdpv1.ListUpstreamsRequest{})
 	if err != nil {
 		return err
 	}
@@ -63,7 +63,7 @@ func (c *Console) gateway(v *visit) error {
 	}
 	p.Live, p.Data = taskStream(v), map[string]any{
 		"Name": g.Name, "Card": strings.TrimSuffix(c.root, Path) + "/.well-known/agent-card.json", "Skills": g.Published(),
-		"Upstreams": upstreams, "Tasks": views, "Next": next, "States": taskStates,
+		"Upstreams": status.GetUpstreams(), "Empty": status.GetEmptyListings(), "Tasks": views, "Next": next, "States": taskStates,
 	}
 	return c.show(v, p)
 }

@@ -73,6 +73,8 @@ type Gateway struct {
 	runs     sync.WaitGroup
 	// unanswered counts what no other replica could take over: blocking calls, and messages that an upstream has yet to answer.
 	unanswered atomic.Int64
+
+	empty emptyListings
 }
 
 // New returns a Gateway that holds its lease. It takes over no task, and loses its own, unless Run is called.

@@ -26,8 +26,7 @@ func (g gatewayService) ListUpstreams(ctx context.Context, req *pdpv1.ListUpstre
 	if err := g.admit(ctx, req, identity.Admin, identity.Audit); err != nil {
 		return nil, err
 	}
-	upstreams, err := g.gateway.Upstreams(callerOf(ctx))
-	return &pdpv1.ListUpstreamsResponse{Upstreams: upstreams}, err
+	return g.gateway.Status(callerOf(ctx), req)
 }
 
 func (g gatewayService) ListTasks(ctx context.Context, req *pdpv1.ListTasksRequest) (*pdpv1.ListTasksResponse, error) {

@@ -52,6 +52,8 @@ const (
 	AuditKind_AUDIT_KIND_INSPECTION AuditKind = 10
 	// A token that a person `created` for an agent.
 	AuditKind_AUDIT_KIND_TOKEN AuditKind = 11
+	// A tool or skill of an upstream was `added`, `changed` or `removed`.
+	AuditKind_AUDIT_KIND_UPSTREAM AuditKind = 12
 )
 
 // Enum value maps for AuditKind.
@@ -69,6 +71,7 @@ var (
 		9:  "AUDIT_KIND_TASK",
 		10: "AUDIT_KIND_INSPECTION",
 		11: "AUDIT_KIND_TOKEN",
+		12: "AUDIT_KIND_UPSTREAM",
 	}
 	AuditKind_value = map[string]int32{
 		"AUDIT_KIND_UNSPECIFIED":    0,
@@ -83,6 +86,7 @@ var (
 		"AUDIT_KIND_TASK":           9,
 		"AUDIT_KIND_INSPECTION":     10,
 		"AUDIT_KIND_TOKEN":          11,
+		"AUDIT_KIND_UPSTREAM":       12,
 	}
 )
 
@@ -1505,7 +1509,7 @@ const file_pdp_v1_audit_proto_rawDesc = "" +
 	"\x04file\x18\x01 \x01(\tR\x04file\x12\x16\n" +
 	"\x06blocks\x18\x02 \x01(\x04R\x06blocks\x12\x14\n" +
 	"\x05bytes\x18\x03 \x01(\x04R\x05bytes\x12\x12\n" +
-	"\x04more\x18\x04 \x01(\bR\x04more*\xb8\x02\n" +
+	"\x04more\x18\x04 \x01(\bR\x04more*\xd1\x02\n" +
 	"\tAuditKind\x12\x1a\n" +
 	"\x16AUDIT_KIND_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13AUDIT_KIND_DECISION\x10\x01\x12\x17\n" +
@@ -1519,7 +1523,8 @@ const file_pdp_v1_audit_proto_rawDesc = "" +
 	"\x0fAUDIT_KIND_TASK\x10\t\x12\x19\n" +
 	"\x15AUDIT_KIND_INSPECTION\x10\n" +
 	"\x12\x14\n" +
-	"\x10AUDIT_KIND_TOKEN\x10\v2\xda\x03\n" +
+	"\x10AUDIT_KIND_TOKEN\x10\v\x12\x17\n" +
+	"\x13AUDIT_KIND_UPSTREAM\x10\f2\xda\x03\n" +
 	"\fAuditService\x12C\n" +
 	"\n" +
 	"QueryAudit\x12\x19.pdp.v1.QueryAuditRequest\x1a\x1a.pdp.v1.QueryAuditResponse\x12H\n" +

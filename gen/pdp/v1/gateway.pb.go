@@ -23,9 +23,11 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// ListUpstreamsRequest has no fields.
+// ListUpstreamsRequest asks for the gateway's status.
 type ListUpstreamsRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The name of one upstream whose withheld skills are to come with their definitions.
+	DefinitionsOf string `protobuf:"bytes,1,opt,name=definitions_of,json=definitionsOf,proto3" json:"definitions_of,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -60,11 +62,20 @@ func (*ListUpstreamsRequest) Descriptor() ([]byte, []int) {
 	return file_pdp_v1_gateway_proto_rawDescGZIP(), []int{0}
 }
 
+func (x *ListUpstreamsRequest) GetDefinitionsOf() string {
+	if x != nil {
+		return x.DefinitionsOf
+	}
+	return ""
+}
+
 // ListUpstreamsResponse is every upstream that is configured.
 type ListUpstreamsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// By name.
-	Upstreams     []*Upstream `protobuf:"bytes,1,rep,name=upstreams,proto3" json:"upstreams,omitempty"`
+	Upstreams []*Upstream `protobuf:"bytes,1,rep,name=upstreams,proto3" json:"upstreams,omitempty"`
+	// The callers in the credential's tenants whom this replica has lately shown nothing, the latest first.
+	EmptyListings []*EmptyListing `protobuf:"bytes,2,rep,name=empty_listings,json=emptyListings,proto3" json:"empty_listings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -106,6 +117,95 @@ func (x *ListUpstreamsResponse) GetUpstreams() []*Upstream {
 	return nil
 }
 
+func (x *ListUpstreamsResponse) GetEmptyListings() []*EmptyListing {
+	if x != nil {
+		return x.EmptyListings
+	}
+	return nil
+}
+
+// EmptyListing is a caller who asked for the gateway's tools or skills and was shown none.
+type EmptyListing struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The subject's tenant.
+	Tenant string `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	// The id of the person.
+	Subject string `protobuf:"bytes,2,opt,name=subject,proto3" json:"subject,omitempty"`
+	// The id of the agent.
+	Actor string `protobuf:"bytes,3,opt,name=actor,proto3" json:"actor,omitempty"`
+	// When it last happened.
+	ListedAt *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=listed_at,json=listedAt,proto3" json:"listed_at,omitempty"`
+	// Why, in sentences for an operator.
+	Reasons       []string `protobuf:"bytes,5,rep,name=reasons,proto3" json:"reasons,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EmptyListing) Reset() {
+	*x = EmptyListing{}
+	mi := &file_pdp_v1_gateway_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EmptyListing) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EmptyListing) ProtoMessage() {}
+
+func (x *EmptyListing) ProtoReflect() protoreflect.Message {
+	mi := &file_pdp_v1_gateway_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EmptyListing.ProtoReflect.Descriptor instead.
+func (*EmptyListing) Descriptor() ([]byte, []int) {
+	return file_pdp_v1_gateway_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *EmptyListing) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *EmptyListing) GetSubject() string {
+	if x != nil {
+		return x.Subject
+	}
+	return ""
+}
+
+func (x *EmptyListing) GetActor() string {
+	if x != nil {
+		return x.Actor
+	}
+	return ""
+}
+
+func (x *EmptyListing) GetListedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ListedAt
+	}
+	return nil
+}
+
+func (x *EmptyListing) GetReasons() []string {
+	if x != nil {
+		return x.Reasons
+	}
+	return nil
+}
+
 // Upstream is an agent or an MCP server behind the gateway.
 type Upstream struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -115,17 +215,19 @@ type Upstream struct {
 	Protocol string `protobuf:"bytes,2,opt,name=protocol,proto3" json:"protocol,omitempty"`
 	// When its card or its tools were last asked for. Unset until the first answer or failure.
 	CheckedAt *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=checked_at,json=checkedAt,proto3" json:"checked_at,omitempty"`
-	// Why that failed, or empty.
+	// Why that failed, or gave only a part of what the upstream has. Otherwise empty.
 	Problem string `protobuf:"bytes,4,opt,name=problem,proto3" json:"problem,omitempty"`
-	// Its skills or tools that have a permission in the configuration.
-	Skills        []*UpstreamSkill `protobuf:"bytes,5,rep,name=skills,proto3" json:"skills,omitempty"`
+	// Its skills or tools that have a permission in the configuration and nothing wrong with them.
+	Skills []*UpstreamSkill `protobuf:"bytes,5,rep,name=skills,proto3" json:"skills,omitempty"`
+	// Each skill or tool that it offers, or that the configuration names, and that is not published. By id.
+	Withheld      []*WithheldSkill `protobuf:"bytes,6,rep,name=withheld,proto3" json:"withheld,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Upstream) Reset() {
 	*x = Upstream{}
-	mi := &file_pdp_v1_gateway_proto_msgTypes[2]
+	mi := &file_pdp_v1_gateway_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -137,7 +239,7 @@ func (x *Upstream) String() string {
 func (*Upstream) ProtoMessage() {}
 
 func (x *Upstream) ProtoReflect() protoreflect.Message {
-	mi := &file_pdp_v1_gateway_proto_msgTypes[2]
+	mi := &file_pdp_v1_gateway_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -150,7 +252,7 @@ func (x *Upstream) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Upstream.ProtoReflect.Descriptor instead.
 func (*Upstream) Descriptor() ([]byte, []int) {
-	return file_pdp_v1_gateway_proto_rawDescGZIP(), []int{2}
+	return file_pdp_v1_gateway_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Upstream) GetName() string {
@@ -188,6 +290,95 @@ func (x *Upstream) GetSkills() []*UpstreamSkill {
 	return nil
 }
 
+func (x *Upstream) GetWithheld() []*WithheldSkill {
+	if x != nil {
+		return x.Withheld
+	}
+	return nil
+}
+
+// WithheldSkill is a skill or a tool that no caller is shown or can call.
+type WithheldSkill struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The upstream's own id for it.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Why it is withheld, in words for an operator.
+	Reason string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	// The pin of its present definition, if it has changed since it was pinned or the configuration gives it no permission.
+	Pin string `protobuf:"bytes,3,opt,name=pin,proto3" json:"pin,omitempty"`
+	// That definition as JSON, with secrets masked. Set only with `pin`, for the upstream in `definitions_of`.
+	Definition string `protobuf:"bytes,4,opt,name=definition,proto3" json:"definition,omitempty"`
+	// True if it is withheld because it has changed since it was pinned.
+	Changed       bool `protobuf:"varint,5,opt,name=changed,proto3" json:"changed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WithheldSkill) Reset() {
+	*x = WithheldSkill{}
+	mi := &file_pdp_v1_gateway_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WithheldSkill) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WithheldSkill) ProtoMessage() {}
+
+func (x *WithheldSkill) ProtoReflect() protoreflect.Message {
+	mi := &file_pdp_v1_gateway_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WithheldSkill.ProtoReflect.Descriptor instead.
+func (*WithheldSkill) Descriptor() ([]byte, []int) {
+	return file_pdp_v1_gateway_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *WithheldSkill) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *WithheldSkill) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *WithheldSkill) GetPin() string {
+	if x != nil {
+		return x.Pin
+	}
+	return ""
+}
+
+func (x *WithheldSkill) GetDefinition() string {
+	if x != nil {
+		return x.Definition
+	}
+	return ""
+}
+
+func (x *WithheldSkill) GetChanged() bool {
+	if x != nil {
+		return x.Changed
+	}
+	return false
+}
+
 // UpstreamSkill is a skill or a tool.
 type UpstreamSkill struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -203,7 +394,7 @@ type UpstreamSkill struct {
 
 func (x *UpstreamSkill) Reset() {
 	*x = UpstreamSkill{}
-	mi := &file_pdp_v1_gateway_proto_msgTypes[3]
+	mi := &file_pdp_v1_gateway_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -215,7 +406,7 @@ func (x *UpstreamSkill) String() string {
 func (*UpstreamSkill) ProtoMessage() {}
 
 func (x *UpstreamSkill) ProtoReflect() protoreflect.Message {
-	mi := &file_pdp_v1_gateway_proto_msgTypes[3]
+	mi := &file_pdp_v1_gateway_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -228,7 +419,7 @@ func (x *UpstreamSkill) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpstreamSkill.ProtoReflect.Descriptor instead.
 func (*UpstreamSkill) Descriptor() ([]byte, []int) {
-	return file_pdp_v1_gateway_proto_rawDescGZIP(), []int{3}
+	return file_pdp_v1_gateway_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *UpstreamSkill) GetId() string {
@@ -267,7 +458,7 @@ type ListTasksRequest struct {
 
 func (x *ListTasksRequest) Reset() {
 	*x = ListTasksRequest{}
-	mi := &file_pdp_v1_gateway_proto_msgTypes[4]
+	mi := &file_pdp_v1_gateway_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -279,7 +470,7 @@ func (x *ListTasksRequest) String() string {
 func (*ListTasksRequest) ProtoMessage() {}
 
 func (x *ListTasksRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pdp_v1_gateway_proto_msgTypes[4]
+	mi := &file_pdp_v1_gateway_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -292,7 +483,7 @@ func (x *ListTasksRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTasksRequest.ProtoReflect.Descriptor instead.
 func (*ListTasksRequest) Descriptor() ([]byte, []int) {
-	return file_pdp_v1_gateway_proto_rawDescGZIP(), []int{4}
+	return file_pdp_v1_gateway_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ListTasksRequest) GetState() string {
@@ -329,7 +520,7 @@ type ListTasksResponse struct {
 
 func (x *ListTasksResponse) Reset() {
 	*x = ListTasksResponse{}
-	mi := &file_pdp_v1_gateway_proto_msgTypes[5]
+	mi := &file_pdp_v1_gateway_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -341,7 +532,7 @@ func (x *ListTasksResponse) String() string {
 func (*ListTasksResponse) ProtoMessage() {}
 
 func (x *ListTasksResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_pdp_v1_gateway_proto_msgTypes[5]
+	mi := &file_pdp_v1_gateway_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -354,7 +545,7 @@ func (x *ListTasksResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTasksResponse.ProtoReflect.Descriptor instead.
 func (*ListTasksResponse) Descriptor() ([]byte, []int) {
-	return file_pdp_v1_gateway_proto_rawDescGZIP(), []int{5}
+	return file_pdp_v1_gateway_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ListTasksResponse) GetTasks() []*GatewayTask {
@@ -400,7 +591,7 @@ type GatewayTask struct {
 
 func (x *GatewayTask) Reset() {
 	*x = GatewayTask{}
-	mi := &file_pdp_v1_gateway_proto_msgTypes[6]
+	mi := &file_pdp_v1_gateway_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -412,7 +603,7 @@ func (x *GatewayTask) String() string {
 func (*GatewayTask) ProtoMessage() {}
 
 func (x *GatewayTask) ProtoReflect() protoreflect.Message {
-	mi := &file_pdp_v1_gateway_proto_msgTypes[6]
+	mi := &file_pdp_v1_gateway_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -425,7 +616,7 @@ func (x *GatewayTask) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GatewayTask.ProtoReflect.Descriptor instead.
 func (*GatewayTask) Descriptor() ([]byte, []int) {
-	return file_pdp_v1_gateway_proto_rawDescGZIP(), []int{6}
+	return file_pdp_v1_gateway_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *GatewayTask) GetId() string {
@@ -509,7 +700,7 @@ type CancelTaskRequest struct {
 
 func (x *CancelTaskRequest) Reset() {
 	*x = CancelTaskRequest{}
-	mi := &file_pdp_v1_gateway_proto_msgTypes[7]
+	mi := &file_pdp_v1_gateway_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -521,7 +712,7 @@ func (x *CancelTaskRequest) String() string {
 func (*CancelTaskRequest) ProtoMessage() {}
 
 func (x *CancelTaskRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_pdp_v1_gateway_proto_msgTypes[7]
+	mi := &file_pdp_v1_gateway_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -534,7 +725,7 @@ func (x *CancelTaskRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelTaskRequest.ProtoReflect.Descriptor instead.
 func (*CancelTaskRequest) Descriptor() ([]byte, []int) {
-	return file_pdp_v1_gateway_proto_rawDescGZIP(), []int{7}
+	return file_pdp_v1_gateway_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *CancelTaskRequest) GetId() string {
@@ -555,7 +746,7 @@ type CancelTaskResponse struct {
 
 func (x *CancelTaskResponse) Reset() {
 	*x = CancelTaskResponse{}
-	mi := &file_pdp_v1_gateway_proto_msgTypes[8]
+	mi := &file_pdp_v1_gateway_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -567,7 +758,7 @@ func (x *CancelTaskResponse) String() string {
 func (*CancelTaskResponse) ProtoMessage() {}
 
 func (x *CancelTaskResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_pdp_v1_gateway_proto_msgTypes[8]
+	mi := &file_pdp_v1_gateway_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -580,7 +771,7 @@ func (x *CancelTaskResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelTaskResponse.ProtoReflect.Descriptor instead.
 func (*CancelTaskResponse) Descriptor() ([]byte, []int) {
-	return file_pdp_v1_gateway_proto_rawDescGZIP(), []int{8}
+	return file_pdp_v1_gateway_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *CancelTaskResponse) GetTask() *GatewayTask {
@@ -594,17 +785,34 @@ var File_pdp_v1_gateway_proto protoreflect.FileDescriptor
 
 const file_pdp_v1_gateway_proto_rawDesc = "" +
 	"\n" +
-	"\x14pdp/v1/gateway.proto\x12\x06pdp.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x16\n" +
-	"\x14ListUpstreamsRequest\"G\n" +
+	"\x14pdp/v1/gateway.proto\x12\x06pdp.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"F\n" +
+	"\x14ListUpstreamsRequest\x12.\n" +
+	"\x0edefinitions_of\x18\x01 \x01(\tB\a\xbaH\x04r\x02( R\rdefinitionsOf\"\x84\x01\n" +
 	"\x15ListUpstreamsResponse\x12.\n" +
-	"\tupstreams\x18\x01 \x03(\v2\x10.pdp.v1.UpstreamR\tupstreams\"\xbe\x01\n" +
+	"\tupstreams\x18\x01 \x03(\v2\x10.pdp.v1.UpstreamR\tupstreams\x12;\n" +
+	"\x0eempty_listings\x18\x02 \x03(\v2\x14.pdp.v1.EmptyListingR\remptyListings\"\xa9\x01\n" +
+	"\fEmptyListing\x12\x16\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x18\n" +
+	"\asubject\x18\x02 \x01(\tR\asubject\x12\x14\n" +
+	"\x05actor\x18\x03 \x01(\tR\x05actor\x127\n" +
+	"\tlisted_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\blistedAt\x12\x18\n" +
+	"\areasons\x18\x05 \x03(\tR\areasons\"\xf1\x01\n" +
 	"\bUpstream\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\bprotocol\x18\x02 \x01(\tR\bprotocol\x129\n" +
 	"\n" +
 	"checked_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\tcheckedAt\x12\x18\n" +
 	"\aproblem\x18\x04 \x01(\tR\aproblem\x12-\n" +
-	"\x06skills\x18\x05 \x03(\v2\x15.pdp.v1.UpstreamSkillR\x06skills\"]\n" +
+	"\x06skills\x18\x05 \x03(\v2\x15.pdp.v1.UpstreamSkillR\x06skills\x121\n" +
+	"\bwithheld\x18\x06 \x03(\v2\x15.pdp.v1.WithheldSkillR\bwithheld\"\x83\x01\n" +
+	"\rWithheldSkill\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x10\n" +
+	"\x03pin\x18\x03 \x01(\tR\x03pin\x12\x1e\n" +
+	"\n" +
+	"definition\x18\x04 \x01(\tR\n" +
+	"definition\x12\x18\n" +
+	"\achanged\x18\x05 \x01(\bR\achanged\"]\n" +
 	"\rUpstreamSkill\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1e\n" +
 	"\n" +
@@ -659,38 +867,43 @@ func file_pdp_v1_gateway_proto_rawDescGZIP() []byte {
 	return file_pdp_v1_gateway_proto_rawDescData
 }
 
-var file_pdp_v1_gateway_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_pdp_v1_gateway_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_pdp_v1_gateway_proto_goTypes = []any{
 	(*ListUpstreamsRequest)(nil),  // 0: pdp.v1.ListUpstreamsRequest
 	(*ListUpstreamsResponse)(nil), // 1: pdp.v1.ListUpstreamsResponse
-	(*Upstream)(nil),              // 2: pdp.v1.Upstream
-	(*UpstreamSkill)(nil),         // 3: pdp.v1.UpstreamSkill
-	(*ListTasksRequest)(nil),      // 4: pdp.v1.ListTasksRequest
-	(*ListTasksResponse)(nil),     // 5: pdp.v1.ListTasksResponse
-	(*GatewayTask)(nil),           // 6: pdp.v1.GatewayTask
-	(*CancelTaskRequest)(nil),     // 7: pdp.v1.CancelTaskRequest
-	(*CancelTaskResponse)(nil),    // 8: pdp.v1.CancelTaskResponse
-	(*timestamppb.Timestamp)(nil), // 9: google.protobuf.Timestamp
+	(*EmptyListing)(nil),          // 2: pdp.v1.EmptyListing
+	(*Upstream)(nil),              // 3: pdp.v1.Upstream
+	(*WithheldSkill)(nil),         // 4: pdp.v1.WithheldSkill
+	(*UpstreamSkill)(nil),         // 5: pdp.v1.UpstreamSkill
+	(*ListTasksRequest)(nil),      // 6: pdp.v1.ListTasksRequest
+	(*ListTasksResponse)(nil),     // 7: pdp.v1.ListTasksResponse
+	(*GatewayTask)(nil),           // 8: pdp.v1.GatewayTask
+	(*CancelTaskRequest)(nil),     // 9: pdp.v1.CancelTaskRequest
+	(*CancelTaskResponse)(nil),    // 10: pdp.v1.CancelTaskResponse
+	(*timestamppb.Timestamp)(nil), // 11: google.protobuf.Timestamp
 }
 var file_pdp_v1_gateway_proto_depIdxs = []int32{
-	2,  // 0: pdp.v1.ListUpstreamsResponse.upstreams:type_name -> pdp.v1.Upstream
-	9,  // 1: pdp.v1.Upstream.checked_at:type_name -> google.protobuf.Timestamp
-	3,  // 2: pdp.v1.Upstream.skills:type_name -> pdp.v1.UpstreamSkill
-	6,  // 3: pdp.v1.ListTasksResponse.tasks:type_name -> pdp.v1.GatewayTask
-	9,  // 4: pdp.v1.GatewayTask.created_at:type_name -> google.protobuf.Timestamp
-	9,  // 5: pdp.v1.GatewayTask.updated_at:type_name -> google.protobuf.Timestamp
-	6,  // 6: pdp.v1.CancelTaskResponse.task:type_name -> pdp.v1.GatewayTask
-	0,  // 7: pdp.v1.GatewayService.ListUpstreams:input_type -> pdp.v1.ListUpstreamsRequest
-	4,  // 8: pdp.v1.GatewayService.ListTasks:input_type -> pdp.v1.ListTasksRequest
-	7,  // 9: pdp.v1.GatewayService.CancelTask:input_type -> pdp.v1.CancelTaskRequest
-	1,  // 10: pdp.v1.GatewayService.ListUpstreams:output_type -> pdp.v1.ListUpstreamsResponse
-	5,  // 11: pdp.v1.GatewayService.ListTasks:output_type -> pdp.v1.ListTasksResponse
-	8,  // 12: pdp.v1.GatewayService.CancelTask:output_type -> pdp.v1.CancelTaskResponse
-	10, // [10:13] is the sub-list for method output_type
-	7,  // [7:10] is the sub-list for method input_type
-	7,  // [7:7] is the sub-list for extension type_name
-	7,  // [7:7] is the sub-list for extension extendee
-	0,  // [0:7] is the sub-list for field type_name
+	3,  // 0: pdp.v1.ListUpstreamsResponse.upstreams:type_name -> pdp.v1.Upstream
+	2,  // 1: pdp.v1.ListUpstreamsResponse.empty_listings:type_name -> pdp.v1.EmptyListing
+	11, // 2: pdp.v1.EmptyListing.listed_at:type_name -> google.protobuf.Timestamp
+	11, // 3: pdp.v1.Upstream.checked_at:type_name -> google.protobuf.Timestamp
+	5,  // 4: pdp.v1.Upstream.skills:type_name -> pdp.v1.UpstreamSkill
+	4,  // 5: pdp.v1.Upstream.withheld:type_name -> pdp.v1.WithheldSkill
+	8,  // 6: pdp.v1.ListTasksResponse.tasks:type_name -> pdp.v1.GatewayTask
+	11, // 7: pdp.v1.GatewayTask.created_at:type_name -> google.protobuf.Timestamp
+	11, // 8: pdp.v1.GatewayTask.updated_at:type_name -> google.protobuf.Timestamp
+	8,  // 9: pdp.v1.CancelTaskResponse.task:type_name -> pdp.v1.GatewayTask
+	0,  // 10: pdp.v1.GatewayService.ListUpstreams:input_type -> pdp.v1.ListUpstreamsRequest
+	6,  // 11: pdp.v1.GatewayService.ListTasks:input_type -> pdp.v1.ListTasksRequest
+	9,  // 12: pdp.v1.GatewayService.CancelTask:input_type -> pdp.v1.CancelTaskRequest
+	1,  // 13: pdp.v1.GatewayService.ListUpstreams:output_type -> pdp.v1.ListUpstreamsResponse
+	7,  // 14: pdp.v1.GatewayService.ListTasks:output_type -> pdp.v1.ListTasksResponse
+	10, // 15: pdp.v1.GatewayService.CancelTask:output_type -> pdp.v1.CancelTaskResponse
+	13, // [13:16] is the sub-list for method output_type
+	10, // [10:13] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_pdp_v1_gateway_proto_init() }
@@ -704,7 +917,7 @@ func file_pdp_v1_gateway_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_pdp_v1_gateway_proto_rawDesc), len(file_pdp_v1_gateway_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   9,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

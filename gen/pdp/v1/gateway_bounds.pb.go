@@ -7,6 +7,9 @@ func (x *ListUpstreamsRequest) PlainlyValid() bool {
 	if x == nil {
 		return true
 	}
+	if len(x.GetDefinitionsOf()) > 32 {
+		return false
+	}
 	return true
 }
 

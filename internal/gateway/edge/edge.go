@@ -115,12 +115,16 @@ func (e *Edge) Listed(ctx context.Context, token *identity.Token) ([]*upstream.S
 	for _, s := range skills {
 		open[s.ID] = true
 	}
-	return slices.DeleteFunc(e.Gateway.Published(), func(s *upstream.Skill) bool {
+	listed := slices.DeleteFunc(e.Gateway.Published(), func(s *upstream.Skill) bool {
 		if s.Advertise != nil {
 			return !*s.Advertise
 		}
 		return !open[s.ID]
-	}), nil
+	})
+	if len(listed) == 0 {
+		e.Gateway.NoteEmptyListing(ctx, token)
+	}
+	return listed, nil
 }
 
 // Refusal words an error for a caller.

@@ -60,6 +60,19 @@ type Upstream struct {
 	// Changed says that the upstream has announced a change in what it offers. It does not wait: the offer is read again
 	// soon, and no more than once a second however often this is called.
 	Changed func()
+	// Withheld has each skill that it offers, or that the configuration names, and that is not in the catalogue.
+	Withheld []Withheld
+}
+
+// Withheld is a skill or tool that is not published.
+type Withheld struct {
+	// Remote is the upstream's own id, cut short and with secrets masked. Reason is fit for an operator.
+	Remote, Reason string
+	// Pin and Definition are set if a change of the configuration would publish it. Definition has not been screened.
+	Pin        string
+	Definition []byte
+	// Changed says that it is pinned to another definition.
+	Changed bool
 }
 
 // Skill is an upstream's skill or tool.

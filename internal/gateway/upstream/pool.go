@@ -32,6 +32,8 @@ type Options struct {
 	// Screen may rewrite a skill's Card and Tool before it is published, or withhold it with an error. It is called
 	// after each refresh, for several upstreams at once.
 	Screen func(pipeline string, skill *Skill) error
+	// Record, unless nil, is told of each change in what an upstream offers. Pools that share a Store report it once.
+	Record func(Change)
 	// Refresh is how often a card is read again: a minute. After a failure it is the longest wait.
 	Refresh time.Duration
 	// Timeout bounds reading a card, getting a token, and getting or cancelling a task: ten seconds.
@@ -70,6 +72,8 @@ type member struct {
 	checked time.Time
 	offer   *Offer
 	listing *listing
+	// recorded has the pins whose changes have been reported. Only the member's own refreshes use it.
+	recorded map[string]string
 }
 
 // source is an Agent that can say what it offers.
@@ -317,12 +321,15 @@ func (p *Pool) refresh(ctx context.Context, m *member) bool {
 	next := m.list(offer, now, problem, p.options.Screen)
 
 	p.mu.Lock()
-	defer p.mu.Unlock()
 	m.offer, m.checked = offer, now
-	if p.members[m.config.Name] == m && !next.same(m.listing) {
+	if old := m.listing; p.members[m.config.Name] == m && !next.same(old) {
 		m.listing = next
 		p.publish()
-		next.log(ctx, p.options.Log)
+		next.log(ctx, p.options.Log, old)
+	}
+	p.mu.Unlock()
+	if err == nil {
+		p.recordChanges(ctx, m, next.pins, offer.Problem != "")
 	}
 	return err == nil
 }

@@ -12,22 +12,34 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file pdp/v1/gateway.proto.
  */
 export const file_pdp_v1_gateway: GenFile = /*@__PURE__*/
-  fileDesc("ChRwZHAvdjEvZ2F0ZXdheS5wcm90bxIGcGRwLnYxIhYKFExpc3RVcHN0cmVhbXNSZXF1ZXN0IjwKFUxpc3RVcHN0cmVhbXNSZXNwb25zZRIjCgl1cHN0cmVhbXMYASADKAsyEC5wZHAudjEuVXBzdHJlYW0ikgEKCFVwc3RyZWFtEgwKBG5hbWUYASABKAkSEAoIcHJvdG9jb2wYAiABKAkSLgoKY2hlY2tlZF9hdBgDIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDwoHcHJvYmxlbRgEIAEoCRIlCgZza2lsbHMYBSADKAsyFS5wZHAudjEuVXBzdHJlYW1Ta2lsbCJCCg1VcHN0cmVhbVNraWxsEgoKAmlkGAEgASgJEhIKCnBlcm1pc3Npb24YAiABKAkSEQoJcHVibGlzaGVkGAMgASgIIkgKEExpc3RUYXNrc1JlcXVlc3QSDQoFc3RhdGUYASABKAkSEQoJcGFnZV9zaXplGAIgASgFEhIKCnBhZ2VfdG9rZW4YAyABKAkiUAoRTGlzdFRhc2tzUmVzcG9uc2USIgoFdGFza3MYASADKAsyEy5wZHAudjEuR2F0ZXdheVRhc2sSFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIvABCgtHYXRld2F5VGFzaxIKCgJpZBgBIAEoCRINCgVzdGF0ZRgCIAEoCRINCgVza2lsbBgDIAEoCRISCgpwZXJtaXNzaW9uGAQgASgJEg4KBnRlbmFudBgFIAEoCRIPCgdzdWJqZWN0GAYgASgJEg0KBWFjdG9yGAcgASgJEhMKC2RlY2lzaW9uX2lkGAggASgJEi4KCmNyZWF0ZWRfYXQYCSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEi4KCnVwZGF0ZWRfYXQYCiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wIh8KEUNhbmNlbFRhc2tSZXF1ZXN0EgoKAmlkGAEgASgJIjcKEkNhbmNlbFRhc2tSZXNwb25zZRIhCgR0YXNrGAEgASgLMhMucGRwLnYxLkdhdGV3YXlUYXNrMuUBCg5HYXRld2F5U2VydmljZRJMCg1MaXN0VXBzdHJlYW1zEhwucGRwLnYxLkxpc3RVcHN0cmVhbXNSZXF1ZXN0Gh0ucGRwLnYxLkxpc3RVcHN0cmVhbXNSZXNwb25zZRJACglMaXN0VGFza3MSGC5wZHAudjEuTGlzdFRhc2tzUmVxdWVzdBoZLnBkcC52MS5MaXN0VGFza3NSZXNwb25zZRJDCgpDYW5jZWxUYXNrEhkucGRwLnYxLkNhbmNlbFRhc2tSZXF1ZXN0GhoucGRwLnYxLkNhbmNlbFRhc2tSZXNwb25zZUIvWi1naXRodWIuY29tL2FnZW50cGRwL2FnZW50cGRwL2dlbi9wZHAvdjE7cGRwdjFiBnByb3RvMw", [file_google_protobuf_timestamp]);
+  fileDesc("ChRwZHAvdjEvZ2F0ZXdheS5wcm90bxIGcGRwLnYxIi4KFExpc3RVcHN0cmVhbXNSZXF1ZXN0EhYKDmRlZmluaXRpb25zX29mGAEgASgJImoKFUxpc3RVcHN0cmVhbXNSZXNwb25zZRIjCgl1cHN0cmVhbXMYASADKAsyEC5wZHAudjEuVXBzdHJlYW0SLAoOZW1wdHlfbGlzdGluZ3MYAiADKAsyFC5wZHAudjEuRW1wdHlMaXN0aW5nIn4KDEVtcHR5TGlzdGluZxIOCgZ0ZW5hbnQYASABKAkSDwoHc3ViamVjdBgCIAEoCRINCgVhY3RvchgDIAEoCRItCglsaXN0ZWRfYXQYBCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEg8KB3JlYXNvbnMYBSADKAkiuwEKCFVwc3RyZWFtEgwKBG5hbWUYASABKAkSEAoIcHJvdG9jb2wYAiABKAkSLgoKY2hlY2tlZF9hdBgDIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDwoHcHJvYmxlbRgEIAEoCRIlCgZza2lsbHMYBSADKAsyFS5wZHAudjEuVXBzdHJlYW1Ta2lsbBInCgh3aXRoaGVsZBgGIAMoCzIVLnBkcC52MS5XaXRoaGVsZFNraWxsIl0KDVdpdGhoZWxkU2tpbGwSCgoCaWQYASABKAkSDgoGcmVhc29uGAIgASgJEgsKA3BpbhgDIAEoCRISCgpkZWZpbml0aW9uGAQgASgJEg8KB2NoYW5nZWQYBSABKAgiQgoNVXBzdHJlYW1Ta2lsbBIKCgJpZBgBIAEoCRISCgpwZXJtaXNzaW9uGAIgASgJEhEKCXB1Ymxpc2hlZBgDIAEoCCJIChBMaXN0VGFza3NSZXF1ZXN0Eg0KBXN0YXRlGAEgASgJEhEKCXBhZ2Vfc2l6ZRgCIAEoBRISCgpwYWdlX3Rva2VuGAMgASgJIlAKEUxpc3RUYXNrc1Jlc3BvbnNlEiIKBXRhc2tzGAEgAygLMhMucGRwLnYxLkdhdGV3YXlUYXNrEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSLwAQoLR2F0ZXdheVRhc2sSCgoCaWQYASABKAkSDQoFc3RhdGUYAiABKAkSDQoFc2tpbGwYAyABKAkSEgoKcGVybWlzc2lvbhgEIAEoCRIOCgZ0ZW5hbnQYBSABKAkSDwoHc3ViamVjdBgGIAEoCRINCgVhY3RvchgHIAEoCRITCgtkZWNpc2lvbl9pZBgIIAEoCRIuCgpjcmVhdGVkX2F0GAkgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIuCgp1cGRhdGVkX2F0GAogASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCIfChFDYW5jZWxUYXNrUmVxdWVzdBIKCgJpZBgBIAEoCSI3ChJDYW5jZWxUYXNrUmVzcG9uc2USIQoEdGFzaxgBIAEoCzITLnBkcC52MS5HYXRld2F5VGFzazLlAQoOR2F0ZXdheVNlcnZpY2USTAoNTGlzdFVwc3RyZWFtcxIcLnBkcC52MS5MaXN0VXBzdHJlYW1zUmVxdWVzdBodLnBkcC52MS5MaXN0VXBzdHJlYW1zUmVzcG9uc2USQAoJTGlzdFRhc2tzEhgucGRwLnYxLkxpc3RUYXNrc1JlcXVlc3QaGS5wZHAudjEuTGlzdFRhc2tzUmVzcG9uc2USQwoKQ2FuY2VsVGFzaxIZLnBkcC52MS5DYW5jZWxUYXNrUmVxdWVzdBoaLnBkcC52MS5DYW5jZWxUYXNrUmVzcG9uc2VCL1otZ2l0aHViLmNvbS9hZ2VudHBkcC9hZ2VudHBkcC9nZW4vcGRwL3YxO3BkcHYxYgZwcm90bzM", [file_google_protobuf_timestamp]);
 
 /**
- * ListUpstreamsRequest has no fields.
+ * ListUpstreamsRequest asks for the gateway's status.
  *
  * @generated from message pdp.v1.ListUpstreamsRequest
  */
 export type ListUpstreamsRequest = Message<"pdp.v1.ListUpstreamsRequest"> & {
+  /**
+   * The name of one upstream whose withheld skills are to come with their definitions.
+   *
+   * @generated from field: string definitions_of = 1;
+   */
+  definitionsOf: string;
 };
 
 /**
- * ListUpstreamsRequest has no fields.
+ * ListUpstreamsRequest asks for the gateway's status.
  *
  * @generated from message pdp.v1.ListUpstreamsRequest
  */
 export type ListUpstreamsRequestJson = {
+  /**
+   * The name of one upstream whose withheld skills are to come with their definitions.
+   *
+   * @generated from field: string definitions_of = 1;
+   */
+  definitionsOf?: string;
 };
 
 /**
@@ -49,6 +61,13 @@ export type ListUpstreamsResponse = Message<"pdp.v1.ListUpstreamsResponse"> & {
    * @generated from field: repeated pdp.v1.Upstream upstreams = 1;
    */
   upstreams: Upstream[];
+
+  /**
+   * The callers in the credential's tenants whom this replica has lately shown nothing, the latest first.
+   *
+   * @generated from field: repeated pdp.v1.EmptyListing empty_listings = 2;
+   */
+  emptyListings: EmptyListing[];
 };
 
 /**
@@ -63,6 +82,13 @@ export type ListUpstreamsResponseJson = {
    * @generated from field: repeated pdp.v1.Upstream upstreams = 1;
    */
   upstreams?: UpstreamJson[];
+
+  /**
+   * The callers in the credential's tenants whom this replica has lately shown nothing, the latest first.
+   *
+   * @generated from field: repeated pdp.v1.EmptyListing empty_listings = 2;
+   */
+  emptyListings?: EmptyListingJson[];
 };
 
 /**
@@ -71,6 +97,97 @@ export type ListUpstreamsResponseJson = {
  */
 export const ListUpstreamsResponseSchema: GenMessage<ListUpstreamsResponse, {jsonType: ListUpstreamsResponseJson}> = /*@__PURE__*/
   messageDesc(file_pdp_v1_gateway, 1);
+
+/**
+ * EmptyListing is a caller who asked for the gateway's tools or skills and was shown none.
+ *
+ * @generated from message pdp.v1.EmptyListing
+ */
+export type EmptyListing = Message<"pdp.v1.EmptyListing"> & {
+  /**
+   * The subject's tenant.
+   *
+   * @generated from field: string tenant = 1;
+   */
+  tenant: string;
+
+  /**
+   * The id of the person.
+   *
+   * @generated from field: string subject = 2;
+   */
+  subject: string;
+
+  /**
+   * The id of the agent.
+   *
+   * @generated from field: string actor = 3;
+   */
+  actor: string;
+
+  /**
+   * When it last happened.
+   *
+   * @generated from field: google.protobuf.Timestamp listed_at = 4;
+   */
+  listedAt?: Timestamp | undefined;
+
+  /**
+   * Why, in sentences for an operator.
+   *
+   * @generated from field: repeated string reasons = 5;
+   */
+  reasons: string[];
+};
+
+/**
+ * EmptyListing is a caller who asked for the gateway's tools or skills and was shown none.
+ *
+ * @generated from message pdp.v1.EmptyListing
+ */
+export type EmptyListingJson = {
+  /**
+   * The subject's tenant.
+   *
+   * @generated from field: string tenant = 1;
+   */
+  tenant?: string;
+
+  /**
+   * The id of the person.
+   *
+   * @generated from field: string subject = 2;
+   */
+  subject?: string;
+
+  /**
+   * The id of the agent.
+   *
+   * @generated from field: string actor = 3;
+   */
+  actor?: string;
+
+  /**
+   * When it last happened.
+   *
+   * @generated from field: google.protobuf.Timestamp listed_at = 4;
+   */
+  listedAt?: TimestampJson;
+
+  /**
+   * Why, in sentences for an operator.
+   *
+   * @generated from field: repeated string reasons = 5;
+   */
+  reasons?: string[];
+};
+
+/**
+ * Describes the message pdp.v1.EmptyListing.
+ * Use `create(EmptyListingSchema)` to create a new message.
+ */
+export const EmptyListingSchema: GenMessage<EmptyListing, {jsonType: EmptyListingJson}> = /*@__PURE__*/
+  messageDesc(file_pdp_v1_gateway, 2);
 
 /**
  * Upstream is an agent or an MCP server behind the gateway.
@@ -100,18 +217,25 @@ export type Upstream = Message<"pdp.v1.Upstream"> & {
   checkedAt?: Timestamp | undefined;
 
   /**
-   * Why that failed, or empty.
+   * Why that failed, or gave only a part of what the upstream has. Otherwise empty.
    *
    * @generated from field: string problem = 4;
    */
   problem: string;
 
   /**
-   * Its skills or tools that have a permission in the configuration.
+   * Its skills or tools that have a permission in the configuration and nothing wrong with them.
    *
    * @generated from field: repeated pdp.v1.UpstreamSkill skills = 5;
    */
   skills: UpstreamSkill[];
+
+  /**
+   * Each skill or tool that it offers, or that the configuration names, and that is not published. By id.
+   *
+   * @generated from field: repeated pdp.v1.WithheldSkill withheld = 6;
+   */
+  withheld: WithheldSkill[];
 };
 
 /**
@@ -142,18 +266,25 @@ export type UpstreamJson = {
   checkedAt?: TimestampJson;
 
   /**
-   * Why that failed, or empty.
+   * Why that failed, or gave only a part of what the upstream has. Otherwise empty.
    *
    * @generated from field: string problem = 4;
    */
   problem?: string;
 
   /**
-   * Its skills or tools that have a permission in the configuration.
+   * Its skills or tools that have a permission in the configuration and nothing wrong with them.
    *
    * @generated from field: repeated pdp.v1.UpstreamSkill skills = 5;
    */
   skills?: UpstreamSkillJson[];
+
+  /**
+   * Each skill or tool that it offers, or that the configuration names, and that is not published. By id.
+   *
+   * @generated from field: repeated pdp.v1.WithheldSkill withheld = 6;
+   */
+  withheld?: WithheldSkillJson[];
 };
 
 /**
@@ -161,7 +292,98 @@ export type UpstreamJson = {
  * Use `create(UpstreamSchema)` to create a new message.
  */
 export const UpstreamSchema: GenMessage<Upstream, {jsonType: UpstreamJson}> = /*@__PURE__*/
-  messageDesc(file_pdp_v1_gateway, 2);
+  messageDesc(file_pdp_v1_gateway, 3);
+
+/**
+ * WithheldSkill is a skill or a tool that no caller is shown or can call.
+ *
+ * @generated from message pdp.v1.WithheldSkill
+ */
+export type WithheldSkill = Message<"pdp.v1.WithheldSkill"> & {
+  /**
+   * The upstream's own id for it.
+   *
+   * @generated from field: string id = 1;
+   */
+  id: string;
+
+  /**
+   * Why it is withheld, in words for an operator.
+   *
+   * @generated from field: string reason = 2;
+   */
+  reason: string;
+
+  /**
+   * The pin of its present definition, if it has changed since it was pinned or the configuration gives it no permission.
+   *
+   * @generated from field: string pin = 3;
+   */
+  pin: string;
+
+  /**
+   * That definition as JSON, with secrets masked. Set only with `pin`, for the upstream in `definitions_of`.
+   *
+   * @generated from field: string definition = 4;
+   */
+  definition: string;
+
+  /**
+   * True if it is withheld because it has changed since it was pinned.
+   *
+   * @generated from field: bool changed = 5;
+   */
+  changed: boolean;
+};
+
+/**
+ * WithheldSkill is a skill or a tool that no caller is shown or can call.
+ *
+ * @generated from message pdp.v1.WithheldSkill
+ */
+export type WithheldSkillJson = {
+  /**
+   * The upstream's own id for it.
+   *
+   * @generated from field: string id = 1;
+   */
+  id?: string;
+
+  /**
+   * Why it is withheld, in words for an operator.
+   *
+   * @generated from field: string reason = 2;
+   */
+  reason?: string;
+
+  /**
+   * The pin of its present definition, if it has changed since it was pinned or the configuration gives it no permission.
+   *
+   * @generated from field: string pin = 3;
+   */
+  pin?: string;
+
+  /**
+   * That definition as JSON, with secrets masked. Set only with `pin`, for the upstream in `definitions_of`.
+   *
+   * @generated from field: string definition = 4;
+   */
+  definition?: string;
+
+  /**
+   * True if it is withheld because it has changed since it was pinned.
+   *
+   * @generated from field: bool changed = 5;
+   */
+  changed?: boolean;
+};
+
+/**
+ * Describes the message pdp.v1.WithheldSkill.
+ * Use `create(WithheldSkillSchema)` to create a new message.
+ */
+export const WithheldSkillSchema: GenMessage<WithheldSkill, {jsonType: WithheldSkillJson}> = /*@__PURE__*/
+  messageDesc(file_pdp_v1_gateway, 4);
 
 /**
  * UpstreamSkill is a skill or a tool.
@@ -224,7 +446,7 @@ export type UpstreamSkillJson = {
  * Use `create(UpstreamSkillSchema)` to create a new message.
  */
 export const UpstreamSkillSchema: GenMessage<UpstreamSkill, {jsonType: UpstreamSkillJson}> = /*@__PURE__*/
-  messageDesc(file_pdp_v1_gateway, 3);
+  messageDesc(file_pdp_v1_gateway, 5);
 
 /**
  * ListTasksRequest asks for a page of tasks.
@@ -287,7 +509,7 @@ export type ListTasksRequestJson = {
  * Use `create(ListTasksRequestSchema)` to create a new message.
  */
 export const ListTasksRequestSchema: GenMessage<ListTasksRequest, {jsonType: ListTasksRequestJson}> = /*@__PURE__*/
-  messageDesc(file_pdp_v1_gateway, 4);
+  messageDesc(file_pdp_v1_gateway, 6);
 
 /**
  * ListTasksResponse is a page of tasks.
@@ -336,7 +558,7 @@ export type ListTasksResponseJson = {
  * Use `create(ListTasksResponseSchema)` to create a new message.
  */
 export const ListTasksResponseSchema: GenMessage<ListTasksResponse, {jsonType: ListTasksResponseJson}> = /*@__PURE__*/
-  messageDesc(file_pdp_v1_gateway, 5);
+  messageDesc(file_pdp_v1_gateway, 7);
 
 /**
  * GatewayTask is where a task stands. It has none of the task's messages or artifacts.
@@ -497,7 +719,7 @@ export type GatewayTaskJson = {
  * Use `create(GatewayTaskSchema)` to create a new message.
  */
 export const GatewayTaskSchema: GenMessage<GatewayTask, {jsonType: GatewayTaskJson}> = /*@__PURE__*/
-  messageDesc(file_pdp_v1_gateway, 6);
+  messageDesc(file_pdp_v1_gateway, 8);
 
 /**
  * CancelTaskRequest names a task.
@@ -532,7 +754,7 @@ export type CancelTaskRequestJson = {
  * Use `create(CancelTaskRequestSchema)` to create a new message.
  */
 export const CancelTaskRequestSchema: GenMessage<CancelTaskRequest, {jsonType: CancelTaskRequestJson}> = /*@__PURE__*/
-  messageDesc(file_pdp_v1_gateway, 7);
+  messageDesc(file_pdp_v1_gateway, 9);
 
 /**
  * CancelTaskResponse is the task, cancelled.
@@ -567,7 +789,7 @@ export type CancelTaskResponseJson = {
  * Use `create(CancelTaskResponseSchema)` to create a new message.
  */
 export const CancelTaskResponseSchema: GenMessage<CancelTaskResponse, {jsonType: CancelTaskResponseJson}> = /*@__PURE__*/
-  messageDesc(file_pdp_v1_gateway, 8);
+  messageDesc(file_pdp_v1_gateway, 10);
 
 /**
  * GatewayService shows operators what the gateway is doing. With the gateway off, each method is `failed_precondition`.

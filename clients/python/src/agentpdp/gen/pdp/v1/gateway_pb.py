@@ -9,7 +9,7 @@
 
 from __future__ import annotations
 
-from typing import Literal, NoReturn, TYPE_CHECKING, TypeAlias
+from typing import Literal, TYPE_CHECKING, TypeAlias
 
 from protobuf import Message
 from protobuf._codegen import file_desc
@@ -20,27 +20,39 @@ if TYPE_CHECKING:
     from protobuf.wkt.google.protobuf.timestamp_pb import Timestamp
 
 
-_ListUpstreamsRequestFields: TypeAlias = NoReturn
+_ListUpstreamsRequestFields: TypeAlias = Literal["definitions_of"]
 
 class ListUpstreamsRequest(Message[_ListUpstreamsRequestFields]):
     """
-    ListUpstreamsRequest has no fields.
+    ListUpstreamsRequest asks for the gateway's status.
 
     ```proto
     message pdp.v1.ListUpstreamsRequest
     ```
+
+    Attributes:
+        definitions_of:
+            The name of one upstream whose withheld skills are to come with their definitions.
+
+            ```proto
+            string definitions_of = 1;
+            ```
     """
 
-    __slots__ = ()
+    __slots__ = ("definitions_of",)
 
     if TYPE_CHECKING:
 
         def __init__(
             self,
+            *,
+            definitions_of: str = "",
         ) -> None:
             pass
 
-_ListUpstreamsResponseFields: TypeAlias = Literal["upstreams"]
+        definitions_of: str
+
+_ListUpstreamsResponseFields: TypeAlias = Literal["upstreams", "empty_listings"]
 
 class ListUpstreamsResponse(Message[_ListUpstreamsResponseFields]):
     """
@@ -57,9 +69,15 @@ class ListUpstreamsResponse(Message[_ListUpstreamsResponseFields]):
             ```proto
             repeated pdp.v1.Upstream upstreams = 1;
             ```
+        empty_listings:
+            The callers in the credential's tenants whom this replica has lately shown nothing, the latest first.
+
+            ```proto
+            repeated pdp.v1.EmptyListing empty_listings = 2;
+            ```
     """
 
-    __slots__ = ("upstreams",)
+    __slots__ = ("upstreams", "empty_listings")
 
     if TYPE_CHECKING:
 
@@ -67,12 +85,78 @@ class ListUpstreamsResponse(Message[_ListUpstreamsResponseFields]):
             self,
             *,
             upstreams: list[Upstream] | None = None,
+            empty_listings: list[EmptyListing] | None = None,
         ) -> None:
             pass
 
         upstreams: list[Upstream]
+        empty_listings: list[EmptyListing]
 
-_UpstreamFields: TypeAlias = Literal["name", "protocol", "checked_at", "problem", "skills"]
+_EmptyListingFields: TypeAlias = Literal["tenant", "subject", "actor", "listed_at", "reasons"]
+
+class EmptyListing(Message[_EmptyListingFields]):
+    """
+    EmptyListing is a caller who asked for the gateway's tools or skills and was shown none.
+
+    ```proto
+    message pdp.v1.EmptyListing
+    ```
+
+    Attributes:
+        tenant:
+            The subject's tenant.
+
+            ```proto
+            string tenant = 1;
+            ```
+        subject:
+            The id of the person.
+
+            ```proto
+            string subject = 2;
+            ```
+        actor:
+            The id of the agent.
+
+            ```proto
+            string actor = 3;
+            ```
+        listed_at:
+            When it last happened.
+
+            ```proto
+            optional google.protobuf.Timestamp listed_at = 4;
+            ```
+        reasons:
+            Why, in sentences for an operator.
+
+            ```proto
+            repeated string reasons = 5;
+            ```
+    """
+
+    __slots__ = ("tenant", "subject", "actor", "listed_at", "reasons")
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            tenant: str = "",
+            subject: str = "",
+            actor: str = "",
+            listed_at: Timestamp | None = None,
+            reasons: list[str] | None = None,
+        ) -> None:
+            pass
+
+        tenant: str
+        subject: str
+        actor: str
+        listed_at: Timestamp | None
+        reasons: list[str]
+
+_UpstreamFields: TypeAlias = Literal["name", "protocol", "checked_at", "problem", "skills", "withheld"]
 
 class Upstream(Message[_UpstreamFields]):
     """
@@ -102,20 +186,26 @@ class Upstream(Message[_UpstreamFields]):
             optional google.protobuf.Timestamp checked_at = 3;
             ```
         problem:
-            Why that failed, or empty.
+            Why that failed, or gave only a part of what the upstream has. Otherwise empty.
 
             ```proto
             string problem = 4;
             ```
         skills:
-            Its skills or tools that have a permission in the configuration.
+            Its skills or tools that have a permission in the configuration and nothing wrong with them.
 
             ```proto
             repeated pdp.v1.UpstreamSkill skills = 5;
             ```
+        withheld:
+            Each skill or tool that it offers, or that the configuration names, and that is not published. By id.
+
+            ```proto
+            repeated pdp.v1.WithheldSkill withheld = 6;
+            ```
     """
 
-    __slots__ = ("name", "protocol", "checked_at", "problem", "skills")
+    __slots__ = ("name", "protocol", "checked_at", "problem", "skills", "withheld")
 
     if TYPE_CHECKING:
 
@@ -127,6 +217,7 @@ class Upstream(Message[_UpstreamFields]):
             checked_at: Timestamp | None = None,
             problem: str = "",
             skills: list[UpstreamSkill] | None = None,
+            withheld: list[WithheldSkill] | None = None,
         ) -> None:
             pass
 
@@ -135,6 +226,71 @@ class Upstream(Message[_UpstreamFields]):
         checked_at: Timestamp | None
         problem: str
         skills: list[UpstreamSkill]
+        withheld: list[WithheldSkill]
+
+_WithheldSkillFields: TypeAlias = Literal["id", "reason", "pin", "definition", "changed"]
+
+class WithheldSkill(Message[_WithheldSkillFields]):
+    """
+    WithheldSkill is a skill or a tool that no caller is shown or can call.
+
+    ```proto
+    message pdp.v1.WithheldSkill
+    ```
+
+    Attributes:
+        id:
+            The upstream's own id for it.
+
+            ```proto
+            string id = 1;
+            ```
+        reason:
+            Why it is withheld, in words for an operator.
+
+            ```proto
+            string reason = 2;
+            ```
+        pin:
+            The pin of its present definition, if it has changed since it was pinned or the configuration gives it no permission.
+
+            ```proto
+            string pin = 3;
+            ```
+        definition:
+            That definition as JSON, with secrets masked. Set only with `pin`, for the upstream in `definitions_of`.
+
+            ```proto
+            string definition = 4;
+            ```
+        changed:
+            True if it is withheld because it has changed since it was pinned.
+
+            ```proto
+            bool changed = 5;
+            ```
+    """
+
+    __slots__ = ("id", "reason", "pin", "definition", "changed")
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            id: str = "",
+            reason: str = "",
+            pin: str = "",
+            definition: str = "",
+            changed: bool = False,
+        ) -> None:
+            pass
+
+        id: str
+        reason: str
+        pin: str
+        definition: str
+        changed: bool
 
 _UpstreamSkillFields: TypeAlias = Literal["id", "permission", "published"]
 
@@ -442,14 +598,16 @@ class CancelTaskResponse(Message[_CancelTaskResponseFields]):
 
 
 _DESC = file_desc(
-    b'\n\x14pdp/v1/gateway.proto\x12\x06pdp.v1\x1a\x1fgoogle/protobuf/timestamp.proto"\x16\n\x14ListUpstreamsRequest"G\n\x15ListUpstreamsResponse\x12.\n\tupstreams\x18\x01 \x03(\x0b2\x10.pdp.v1.UpstreamR\tupstreams"\xbe\x01\n\x08Upstream\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n\x08protocol\x18\x02 \x01(\tR\x08protocol\x129\n\nchecked_at\x18\x03 \x01(\x0b2\x1a.google.protobuf.TimestampR\tcheckedAt\x12\x18\n\x07problem\x18\x04 \x01(\tR\x07problem\x12-\n\x06skills\x18\x05 \x03(\x0b2\x15.pdp.v1.UpstreamSkillR\x06skills"]\n\rUpstreamSkill\x12\x0e\n\x02id\x18\x01 \x01(\tR\x02id\x12\x1e\n\npermission\x18\x02 \x01(\tR\npermission\x12\x1c\n\tpublished\x18\x03 \x01(\x08R\tpublished"d\n\x10ListTasksRequest\x12\x14\n\x05state\x18\x01 \x01(\tR\x05state\x12\x1b\n\tpage_size\x18\x02 \x01(\x05R\x08pageSize\x12\x1d\n\npage_token\x18\x03 \x01(\tR\tpageToken"f\n\x11ListTasksResponse\x12)\n\x05tasks\x18\x01 \x03(\x0b2\x13.pdp.v1.GatewayTaskR\x05tasks\x12&\n\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken"\xc8\x02\n\x0bGatewayTask\x12\x0e\n\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n\x05state\x18\x02 \x01(\tR\x05state\x12\x14\n\x05skill\x18\x03 \x01(\tR\x05skill\x12\x1e\n\npermission\x18\x04 \x01(\tR\npermission\x12\x16\n\x06tenant\x18\x05 \x01(\tR\x06tenant\x12\x18\n\x07subject\x18\x06 \x01(\tR\x07subject\x12\x14\n\x05actor\x18\x07 \x01(\tR\x05actor\x12\x1f\n\x0bdecision_id\x18\x08 \x01(\tR\ndecisionId\x129\n\ncreated_at\x18\t \x01(\x0b2\x1a.google.protobuf.TimestampR\tcreatedAt\x129\n\nupdated_at\x18\n \x01(\x0b2\x1a.google.protobuf.TimestampR\tupdatedAt"#\n\x11CancelTaskRequest\x12\x0e\n\x02id\x18\x01 \x01(\tR\x02id"=\n\x12CancelTaskResponse\x12\'\n\x04task\x18\x01 \x01(\x0b2\x13.pdp.v1.GatewayTaskR\x04task2\xe5\x01\n\x0eGatewayService\x12L\n\rListUpstreams\x12\x1c.pdp.v1.ListUpstreamsRequest\x1a\x1d.pdp.v1.ListUpstreamsResponse\x12@\n\tListTasks\x12\x18.pdp.v1.ListTasksRequest\x1a\x19.pdp.v1.ListTasksResponse\x12C\n\nCancelTask\x12\x19.pdp.v1.CancelTaskRequest\x1a\x1a.pdp.v1.CancelTaskResponseB/Z-github.com/agentpdp/agentpdp/gen/pdp/v1;pdpv1b\x06proto3',
+    b'\n\x14pdp/v1/gateway.proto\x12\x06pdp.v1\x1a\x1fgoogle/protobuf/timestamp.proto"=\n\x14ListUpstreamsRequest\x12%\n\x0edefinitions_of\x18\x01 \x01(\tR\rdefinitionsOf"\x84\x01\n\x15ListUpstreamsResponse\x12.\n\tupstreams\x18\x01 \x03(\x0b2\x10.pdp.v1.UpstreamR\tupstreams\x12;\n\x0eempty_listings\x18\x02 \x03(\x0b2\x14.pdp.v1.EmptyListingR\remptyListings"\xa9\x01\n\x0cEmptyListing\x12\x16\n\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x18\n\x07subject\x18\x02 \x01(\tR\x07subject\x12\x14\n\x05actor\x18\x03 \x01(\tR\x05actor\x127\n\tlisted_at\x18\x04 \x01(\x0b2\x1a.google.protobuf.TimestampR\x08listedAt\x12\x18\n\x07reasons\x18\x05 \x03(\tR\x07reasons"\xf1\x01\n\x08Upstream\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n\x08protocol\x18\x02 \x01(\tR\x08protocol\x129\n\nchecked_at\x18\x03 \x01(\x0b2\x1a.google.protobuf.TimestampR\tcheckedAt\x12\x18\n\x07problem\x18\x04 \x01(\tR\x07problem\x12-\n\x06skills\x18\x05 \x03(\x0b2\x15.pdp.v1.UpstreamSkillR\x06skills\x121\n\x08withheld\x18\x06 \x03(\x0b2\x15.pdp.v1.WithheldSkillR\x08withheld"\x83\x01\n\rWithheldSkill\x12\x0e\n\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n\x06reason\x18\x02 \x01(\tR\x06reason\x12\x10\n\x03pin\x18\x03 \x01(\tR\x03pin\x12\x1e\n\ndefinition\x18\x04 \x01(\tR\ndefinition\x12\x18\n\x07changed\x18\x05 \x01(\x08R\x07changed"]\n\rUpstreamSkill\x12\x0e\n\x02id\x18\x01 \x01(\tR\x02id\x12\x1e\n\npermission\x18\x02 \x01(\tR\npermission\x12\x1c\n\tpublished\x18\x03 \x01(\x08R\tpublished"d\n\x10ListTasksRequest\x12\x14\n\x05state\x18\x01 \x01(\tR\x05state\x12\x1b\n\tpage_size\x18\x02 \x01(\x05R\x08pageSize\x12\x1d\n\npage_token\x18\x03 \x01(\tR\tpageToken"f\n\x11ListTasksResponse\x12)\n\x05tasks\x18\x01 \x03(\x0b2\x13.pdp.v1.GatewayTaskR\x05tasks\x12&\n\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken"\xc8\x02\n\x0bGatewayTask\x12\x0e\n\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n\x05state\x18\x02 \x01(\tR\x05state\x12\x14\n\x05skill\x18\x03 \x01(\tR\x05skill\x12\x1e\n\npermission\x18\x04 \x01(\tR\npermission\x12\x16\n\x06tenant\x18\x05 \x01(\tR\x06tenant\x12\x18\n\x07subject\x18\x06 \x01(\tR\x07subject\x12\x14\n\x05actor\x18\x07 \x01(\tR\x05actor\x12\x1f\n\x0bdecision_id\x18\x08 \x01(\tR\ndecisionId\x129\n\ncreated_at\x18\t \x01(\x0b2\x1a.google.protobuf.TimestampR\tcreatedAt\x129\n\nupdated_at\x18\n \x01(\x0b2\x1a.google.protobuf.TimestampR\tupdatedAt"#\n\x11CancelTaskRequest\x12\x0e\n\x02id\x18\x01 \x01(\tR\x02id"=\n\x12CancelTaskResponse\x12\'\n\x04task\x18\x01 \x01(\x0b2\x13.pdp.v1.GatewayTaskR\x04task2\xe5\x01\n\x0eGatewayService\x12L\n\rListUpstreams\x12\x1c.pdp.v1.ListUpstreamsRequest\x1a\x1d.pdp.v1.ListUpstreamsResponse\x12@\n\tListTasks\x12\x18.pdp.v1.ListTasksRequest\x1a\x19.pdp.v1.ListTasksResponse\x12C\n\nCancelTask\x12\x19.pdp.v1.CancelTaskRequest\x1a\x1a.pdp.v1.CancelTaskResponseB/Z-github.com/agentpdp/agentpdp/gen/pdp/v1;pdpv1b\x06proto3',
     [
         timestamp_pb.desc(),
     ],
     {
         "ListUpstreamsRequest": ListUpstreamsRequest,
         "ListUpstreamsResponse": ListUpstreamsResponse,
+        "EmptyListing": EmptyListing,
         "Upstream": Upstream,
+        "WithheldSkill": WithheldSkill,
         "UpstreamSkill": UpstreamSkill,
         "ListTasksRequest": ListTasksRequest,
         "ListTasksResponse": ListTasksResponse,
