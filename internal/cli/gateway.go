@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 
 	"github.com/spf13/cobra"
@@ -18,7 +19,7 @@ func newGateway() *cobra.Command {
 		Use: "gateway", Short: "Put agents behind the gateway, and see what it is doing", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(newGatewayAdd(), newGatewayStatus(), newGatewayTasks(), newGatewayCancel())
+	cmd.AddCommand(newGatewayAdd(), newGatewayStatus(), newGatewayReview(), newGatewayAccept(), newGatewayTasks(), newGatewayCancel())
 	return cmd
 }
 
@@ -26,7 +27,7 @@ func newGatewayStatus() *cobra.Command {
 	server := &remote{}
 	cmd := &cobra.Command{
 		Use:   "status",
-		Short: "List the upstreams, and what is wrong with any",
+		Short: "List the upstreams, the tools that are withheld, and the callers who were shown none",
 		Args:  arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return server.call(func(client *pdp.Client) error {
@@ -37,7 +38,7 @@ func newGatewayStatus() *cobra.Command {
 				if server.json {
 					return printJSON(cmd.OutOrStdout(), res)
 				}
-				return printUpstreams(cmd.OutOrStdout(), res.GetUpstreams())
+				return printStatus(cmd.OutOrStdout(), res)
 			})
 		},
 	}
@@ -45,25 +46,49 @@ func newGatewayStatus() *cobra.Command {
 	return cmd
 }
 
-func printUpstreams(w io.Writer, upstreams []*pdpv1.Upstream) error {
-	if len(upstreams) == 0 {
+func printStatus(w io.Writer, status *pdpv1.ListUpstreamsResponse) error {
+	if len(status.GetUpstreams()) == 0 {
 		_, err := fmt.Fprintln(w, "The gateway has no upstreams; `pdp gateway add URL` prints the entries for one.")
 		return err
 	}
 	t := newTable(w)
-	t.row("UPSTREAM", "PROTOCOL", "SKILLS", "CHECKED", "PROBLEM")
-	for _, u := range upstreams {
-		published, problem := 0, u.GetProblem()
+	t.row("UPSTREAM", "PROTOCOL", "SKILLS", "WITHHELD", "CHECKED", "PROBLEM")
+	var notes []string
+	for _, u := range status.GetUpstreams() {
+		published := 0
 		for _, skill := range u.GetSkills() {
 			if skill.GetPublished() {
 				published++
-			} else {
-				problem = cmp.Or(problem, "the policy has no permission "+skill.GetPermission())
 			}
 		}
-		t.row(u.GetName(), u.GetProtocol(), strconv.Itoa(published), cmp.Or(timeText(u.GetCheckedAt()), "not yet"), cmp.Or(problem, "-"))
+		t.row(u.GetName(), u.GetProtocol(), strconv.Itoa(published), strconv.Itoa(len(u.GetWithheld())),
+			cmp.Or(timeText(u.GetCheckedAt()), "not yet"), cmp.Or(u.GetProblem(), "-"))
+		if len(u.GetWithheld()) > 0 {
+			notes = append(notes, "", "Withheld from "+u.GetName()+":")
+		}
+		for _, withheld := range u.GetWithheld() {
+			notes = append(notes, "  "+withheld.GetId()+": "+withheld.GetReason())
+		}
+		if slices.ContainsFunc(u.GetWithheld(), func(w *pdpv1.WithheldSkill) bool { return w.GetPin() != "" }) {
+			notes = append(notes, "To see what is new or changed, and how to accept it, run: pdp gateway review "+u.GetName())
+		}
 	}
-	return t.flush()
+	for _, empty := range status.GetEmptyListings() {
+		notes = append(notes, "", fmt.Sprintf("No tools were shown to %s (tenant %s, agent %s) at %s:",
+			empty.GetSubject(), cmp.Or(empty.GetTenant(), "-"), cmp.Or(empty.GetActor(), "-"), timeText(empty.GetListedAt())))
+		for _, reason := range empty.GetReasons() {
+			notes = append(notes, "  "+reason)
+		}
+	}
+	if err := t.flush(); err != nil {
+		return err
+	}
+	for _, note := range notes {
+		if _, err := fmt.Fprintln(w, visible.Line(note)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func newGatewayTasks() *cobra.Command {
