@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
+	"github.com/agentpdp/agentpdp/internal/jsonvalue"
 	"github.com/agentpdp/agentpdp/internal/store"
 )
 
@@ -19,6 +20,7 @@ type sealed struct {
 }
 
 func (d *Desk) seal(token string, ask *Ask) ([]byte, error) {
+	jsonvalue.OpenAll(ask.Arguments, ask.Call)
 	var failure error
 	encrypt := func(name string, req *pdpv1.DecideRequest) []byte {
 		plain, err := proto.Marshal(req)
@@ -35,7 +37,7 @@ func (d *Desk) seal(token string, ask *Ask) ([]byte, error) {
 		Data: permission.Resource.Shape.Mask(ask.Data, d.masks.Sum), Arguments: permission.Arguments.Shape.Mask(ask.Arguments, d.masks.Sum),
 	}
 	if masked.GetData() != ask.Data || masked.GetArguments() != ask.Arguments {
-		// This has no call: that repeats the arguments, in a form that no schema describes.
+		// This has no call: that can repeat the arguments, in a form that no schema describes.
 		s.Masked = encrypt(token+" masked", masked)
 	}
 	if failure != nil {
@@ -78,7 +80,7 @@ func (d *Desk) unseal(token string, stored []byte) (v values, err error) {
 			return nil, err
 		}
 		req := &pdpv1.DecideRequest{}
-		return req, req.UnmarshalVT(plain)
+		return req, proto.Unmarshal(plain, req) // UnmarshalVT would drop the digits of a long number.
 	}
 	var s sealed
 	if err = store.Decode(stored, &s); err == nil {

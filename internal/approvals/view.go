@@ -8,6 +8,7 @@ import (
 
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
 	"github.com/agentpdp/agentpdp/internal/fault"
+	"github.com/agentpdp/agentpdp/internal/jsonvalue"
 )
 
 // notFound is also the answer for an approval that the caller may not see.
@@ -59,7 +60,7 @@ func (d *Desk) view(v *Viewer, r *Record, held values, now time.Time) *pdpv1.App
 		a.Eligible, shown = true, held.whole
 	}
 	if a.GetEndedAt() == nil || now.Before(a.GetEndedAt().AsTime().Add(keptFor)) {
-		a.Data, a.Arguments, a.Call = shown.GetData(), shown.GetArguments(), shown.GetCall()
+		a.Data, a.Arguments, a.Call = shown.GetData(), jsonvalue.Spelt(shown.GetArguments()), jsonvalue.Spelt(shown.GetCall())
 	}
 	return a
 }

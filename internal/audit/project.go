@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/types/known/structpb"
 
+	"github.com/agentpdp/agentpdp/internal/jsonvalue"
 	"github.com/agentpdp/agentpdp/internal/policy"
 	"github.com/agentpdp/agentpdp/internal/policy/schema"
 	"github.com/agentpdp/agentpdp/internal/secret"
@@ -84,12 +85,14 @@ func (p *projector) value(number protowire.Number, v *structpb.Value, keep *poli
 		p.text(text, schema.Masked(v, p.hash.Sum))
 	case t == schema.Object:
 		inner := p.open(object)
-		p.object(v.GetStructValue(), keep)
+		p.object(jsonvalue.Peek(v).GetStructValue(), keep)
 		p.close(inner)
 	case t == schema.List:
 		inner := p.open(list)
-		for _, item := range v.GetListValue().GetValues() {
-			p.value(1, item, keep.Items)
+		for _, item := range jsonvalue.Items(v) {
+			if p.value(1, item, keep.Items); len(p.out) > p.end {
+				break
+			}
 		}
 		p.close(inner)
 	case t == schema.Null:
@@ -100,6 +103,8 @@ func (p *projector) value(number protowire.Number, v *structpb.Value, keep *poli
 		p.text(text, v.GetStringValue())
 	case t == schema.Bool:
 		p.out = protowire.AppendVarint(protowire.AppendTag(p.out, boolean, protowire.VarintType), protowire.EncodeBool(v.GetBoolValue()))
+	case jsonvalue.Digits(v) != "":
+		p.text(text, jsonvalue.Label(jsonvalue.Digits(v)))
 	default:
 		p.out = protowire.AppendFixed64(protowire.AppendTag(p.out, double, protowire.Fixed64Type), math.Float64bits(v.GetNumberValue()))
 	}

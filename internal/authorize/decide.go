@@ -21,6 +21,11 @@ func (s *Service) Decide(ctx context.Context, caller *identity.Caller, req *pdpv
 	if err := wellFormed(req); err != nil {
 		return nil, err
 	}
+	return s.decide(ctx, decide.Evaluate, s.Policy(), caller, req)
+}
+
+// decide judges and records a well-formed request.
+func (s *Service) decide(ctx context.Context, evaluate engine, p *policy.Policy, caller *identity.Caller, req *pdpv1.DecideRequest) (*pdpv1.DecideResponse, error) {
 	w, err := s.identify(ctx, caller, req)
 	if err != nil {
 		return nil, err
@@ -29,19 +34,28 @@ func (s *Service) Decide(ctx context.Context, caller *identity.Caller, req *pdpv
 	if err != nil {
 		return nil, err
 	}
-	j := s.judge(decide.Evaluate, s.Policy(), caller, &q)
+	j := s.judge(evaluate, p, caller, &q)
 	if j.needsStore() {
 		if err := j.settle(ctx); err != nil {
 			return nil, err
 		}
 	}
+	d, err := s.publish(ctx, &j)
+	if err != nil {
+		return nil, err
+	}
+	return &pdpv1.DecideResponse{Decision: d}, nil
+}
+
+// publish completes a judgement's decision, and returns it once it is on record.
+func (s *Service) publish(ctx context.Context, j *judgement) (*pdpv1.Decision, error) {
 	records := s.recorder(ctx)
-	d := records.conclude(ctx, &j)
+	d := records.conclude(ctx, j)
 	if err := records.write(); err != nil {
 		return nil, err
 	}
 	s.config.Telemetry.Decided(ctx, d)
-	return &pdpv1.DecideResponse{Decision: d}, nil
+	return d, nil
 }
 
 // judgement is one question on its way to a decision.

@@ -6,6 +6,7 @@ import (
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
 	"github.com/agentpdp/agentpdp/internal/decide"
 	"github.com/agentpdp/agentpdp/internal/identity"
+	"github.com/agentpdp/agentpdp/internal/policy"
 )
 
 // ProblemPrefix starts the type of every refusal.
@@ -45,6 +46,33 @@ func (s *Service) Challenge(ctx context.Context, token *identity.Token, permissi
 	}
 	res, err := s.Precheck(ctx, identity.Gateway(token), &pdpv1.PrecheckRequest{Permission: permission})
 	return res.GetDecision().GetRefusal(), true, err
+}
+
+// DecideCall is Decide for a call whose arguments the gateway has read with package jsonvalue, which bounds them, and has
+// examined under the policy p.
+func (s *Service) DecideCall(ctx context.Context, caller *identity.Caller, p *policy.Policy, req *pdpv1.DecideRequest) (*pdpv1.Decision, error) {
+	if err := bounded("data", req.GetData()); err != nil {
+		return nil, err
+	}
+	res, err := s.decide(ctx, decide.Evaluate, p, caller, req)
+	return res.GetDecision(), err
+}
+
+// RefuseCall records and returns the denial of a call whose arguments cannot be decided safely. The reason is a sentence
+// that starts with "arguments". A caller who could not have the permission anyway is told that instead, and so learns
+// nothing of what its rules read.
+func (s *Service) RefuseCall(ctx context.Context, caller *identity.Caller, p *policy.Policy, permission, reason string) (*pdpv1.Decision, error) {
+	w, err := s.identify(ctx, caller, &pdpv1.PrecheckRequest{})
+	if err != nil {
+		return nil, err
+	}
+	q := question{who: w, Request: w.request()}
+	q.Permission = permission
+	j := s.judge(decide.Precheck, p, caller, &q)
+	if j.precheck = true; j.result.Reasons == nil {
+		j.decision.Reasons = decide.Because(pdpv1.ReasonCode_REASON_CODE_INVALID_DATA, reason)
+	}
+	return s.publish(ctx, &j)
 }
 
 // Revoked reports whether a token, its subject or one of its agents has been revoked, or the key that created it has

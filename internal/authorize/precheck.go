@@ -39,11 +39,9 @@ func (s *Service) Precheck(ctx context.Context, caller *identity.Caller, req *pd
 		return &pdpv1.PrecheckResponse{Subject: w.subject, Actor: w.actor}, nil
 	}
 	j.precheck = true
-	records := s.recorder(ctx)
-	d := records.conclude(ctx, &j)
-	if err := records.write(); err != nil {
+	d, err := s.publish(ctx, &j)
+	if err != nil {
 		return nil, err
 	}
-	s.config.Telemetry.Decided(ctx, d)
 	return &pdpv1.PrecheckResponse{Decision: d}, nil
 }

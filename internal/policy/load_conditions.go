@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -55,6 +56,10 @@ func (l *loader) expression(n *yamldoc.Node, site site) *condition.Expr {
 	for _, permission := range site.permissions {
 		a := l.checker.Check(c.expr, l.scope(permission, site))
 		permission.Resource.reads.Merge(a.Reads)
+		if a.Reads != nil && a.Reads.Below[condition.Arguments] != nil {
+			permission.ArgumentsRead = cmp.Or(permission.ArgumentsRead, &condition.Fields{})
+			permission.ArgumentsRead.Merge(a.Reads.Below[condition.Arguments])
+		}
 		if analysed[a] {
 			continue
 		}

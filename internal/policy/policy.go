@@ -65,6 +65,8 @@ type Permission struct {
 	Collection bool
 	Resource   *Resource
 	Arguments  *schema.Schema
+	// ArgumentsRead has the arguments that any expression in its rules reads. It is nil if they read none.
+	ArgumentsRead *condition.Fields
 
 	Allow, Deny, Approval, Limit RuleList
 

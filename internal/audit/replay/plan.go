@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/agentpdp/agentpdp/internal/policy"
 	"github.com/agentpdp/agentpdp/internal/policy/condition"
 	"github.com/agentpdp/agentpdp/internal/policy/schema"
@@ -31,6 +33,8 @@ type plan struct {
 	rules           map[*policy.Rule]*rulePlan
 	// sameID and sameTenant say that steps 5 and 6 look at the same fields.
 	sameID, sameTenant bool
+	// sameDefaults says that rules see the same values for omitted arguments.
+	sameDefaults bool
 	// same says that the permission and its rules are as they were, but for the roles that the rules name.
 	same bool
 }
@@ -70,6 +74,7 @@ func newPlan(old, p *policy.Policy, name string, checker *condition.Checker) *pl
 		pl.fits[i] = fitOf(before[i], s, pl.keeps[i])
 		pl.same = pl.same && pl.fits[i].same
 	}
+	pl.sameDefaults = was != nil && sameDefaults(was.Arguments.Shape, is.Arguments.Shape, map[[2]*schema.Shape]bool{})
 	for _, rule := range is.Rules() {
 		r := &rulePlan{when: pl.needsOf(rule.When, checker), cost: pl.needsOf(costOf(rule), checker)}
 		if twin := old.Rule(rule.ID); slices.Contains(oldRules, twin) && alike(twin, rule) && pl.sameTypes(r.when) && pl.sameTypes(r.cost) {
@@ -95,11 +100,21 @@ func alike(a, b *policy.Rule) bool {
 // sameTypes reports whether the schemas of what is read are unchanged. They say, for one, which numbers are integers.
 func (pl *plan) sameTypes(read needs) bool {
 	for i, n := range read {
-		if n != nil && !pl.fits[i].same {
+		if n != nil && (!pl.fits[i].same || i == inArguments && !pl.sameDefaults) {
 			return false
 		}
 	}
 	return true
+}
+
+// sameDefaults compares the defaults of two shapes whose schemas check the same things.
+func sameDefaults(a, b *schema.Shape, seen map[[2]*schema.Shape]bool) bool {
+	if a == nil || b == nil || seen[[2]*schema.Shape{a, b}] {
+		return (a == nil) == (b == nil)
+	}
+	seen[[2]*schema.Shape{a, b}] = true
+	same := func(a, b *schema.Shape) bool { return sameDefaults(a, b, seen) }
+	return proto.Equal(a.Default, b.Default) && same(a.Items, b.Items) && same(a.Rest, b.Rest) && maps.EqualFunc(a.Fields, b.Fields, same)
 }
 
 func (pl *plan) needsOf(e *condition.Expr, checker *condition.Checker) (found needs) {

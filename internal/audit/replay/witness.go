@@ -8,6 +8,7 @@ import (
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
 	"github.com/agentpdp/agentpdp/internal/audit"
 	"github.com/agentpdp/agentpdp/internal/decide"
+	"github.com/agentpdp/agentpdp/internal/jsonvalue"
 	"github.com/agentpdp/agentpdp/internal/policy"
 	"github.com/agentpdp/agentpdp/internal/policy/condition"
 	"github.com/agentpdp/agentpdp/internal/policy/schema"
@@ -52,6 +53,7 @@ func (w *witness) take(r *pdpv1.AuditRecord, step int, opened bool) {
 			w.absent[i], w.recorded[i] = Redacted, nil
 		}
 	}
+	jsonvalue.Unlabel(w.recorded[inArguments])
 	if r.GetSubject() != nil {
 		r.Subject.Attributes = w.recorded[inAttributes]
 	}

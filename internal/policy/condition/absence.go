@@ -58,13 +58,16 @@ func comparedWithNull(x ast.NavigableExpr) bool {
 func (a *analyser) doubtAbsence(x ast.NavigableExpr) {
 	s, usual := a.spots[withoutFallback(x).ID()], a.defaultOf(x)
 	switch u := a.uses[s.text]; {
+	case s.filledIn() && testsPresence(x) && u.values+u.nullTests == 0:
+		a.warn(x, "%s has a default in its schema, so it always counts as present; compare its value instead", s.text)
+	case s.filledIn() && len(s.path) == 2: // The object around a deeper argument may be absent, and its defaults with it.
 	case x.AsCall().FunctionName() == "orValue":
 		if given := fallback(x); usual != nil && given != nil && !same(usual, given) {
 			a.warn(x.AsCall().Target(), "%s defaults to %s in its schema, which is not what orValue() gives here", s.text, cut(show(usual)))
 		}
 	case s.shape == nil || !testsPresence(x):
-	case usual != nil:
-		a.warn(x, "%s defaults to %s in its schema, and a rule does not see a default; %s", s.text, cut(show(usual)), guardFor(s))
+	case usual != nil && !s.filledIn():
+		a.warn(x, "%s defaults to %s in its schema, and a rule sees only the defaults of arguments; %s", s.text, cut(show(usual)), guardFor(s))
 	case s.declared()&schema.Null != 0 && u.values+u.nullTests == 0:
 		a.warn(x, "%s may be null, which counts as present; test %[1]s != null as well", s.text)
 	}
@@ -83,12 +86,17 @@ func (a *analyser) defaultOf(x ast.Expr) ref.Val {
 	return a.spots[x.ID()].usual()
 }
 
+// filledIn reports whether conditions see the default of this place when a request omits it.
+func (s spot) filledIn() bool {
+	return s.shape != nil && s.shape.Default != nil && s.path[0] == Arguments
+}
+
 // usual returns the schema's default, unless it is as good as nothing: null, false, zero or empty.
 func (s spot) usual() ref.Val {
 	if s.shape == nil || s.shape.Default == nil {
 		return nil
 	}
-	value := types.DefaultTypeAdapter.NativeToValue(s.shape.Default)
+	value := types.DefaultTypeAdapter.NativeToValue(s.shape.Default.AsInterface())
 	if zero, ok := value.(traits.Zeroer); ok && zero.IsZeroValue() {
 		return nil
 	}

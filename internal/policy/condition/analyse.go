@@ -152,7 +152,7 @@ func (a *analyser) locate(x ast.Expr) {
 			fix = "; add it under the schema's properties"
 		}
 		a.mistake(x, "%s is not declared%s", s.text, fix)
-	case closed && !parent.shape.Required[name] && a.typeOf(x).Kind() != types.OpaqueKind:
+	case closed && !parent.shape.Required[name] && !s.filledIn() && a.typeOf(x).Kind() != types.OpaqueKind:
 		a.optional[s.text] = x
 	}
 }

@@ -1,6 +1,7 @@
 package condition
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -12,6 +13,7 @@ import (
 	"cel.dev/cel-go/common/types/traits"
 	"google.golang.org/protobuf/types/known/structpb"
 
+	"github.com/agentpdp/agentpdp/internal/jsonvalue"
 	"github.com/agentpdp/agentpdp/internal/policy/schema"
 )
 
@@ -19,6 +21,8 @@ import (
 type Object struct {
 	Struct *structpb.Struct
 	Shape  *schema.Shape
+	// Defaults has the defaults in Shape stand in for the fields that Struct lacks, at any depth.
+	Defaults bool
 
 	vars *Vars
 }
@@ -33,13 +37,17 @@ func (o *Object) field(name string) (any, bool) {
 		o.vars.Watcher.Look(name)
 	}
 	value, found := o.Struct.GetFields()[name]
+	if !found && o.Defaults {
+		value = o.Shape.DefaultOf(name)
+		found = value != nil
+	}
 	if !found {
 		return nil, false
 	}
 	if _, null := value.GetKind().(*structpb.Value_NullValue); null {
 		o.vars.null = name
 	}
-	return place{o.Shape.Field(name), o.vars}.convert(value), true
+	return place{o.Shape.Field(name), o.vars, o.Defaults}.convert(value), true
 }
 
 // names is sorted so that a loop over a map gives the same answer every time.
@@ -47,21 +55,44 @@ func (o *Object) names() []string {
 	if o.vars.Watcher != nil {
 		o.vars.Watcher.Look(AnyKey)
 	}
-	names, known := o.vars.keys[o.Struct]
+	key := listed{o.Struct, nil}
+	if o.Defaults {
+		key.defaults = o.Shape
+	}
+	names, known := o.vars.keys[key]
 	if !known {
 		if o.vars.keys == nil {
-			o.vars.keys = map[*structpb.Struct][]string{}
+			o.vars.keys = map[listed][]string{}
 		}
-		names = slices.Sorted(maps.Keys(o.Struct.GetFields()))
-		o.vars.keys[o.Struct] = names
+		names = slices.Collect(maps.Keys(o.Struct.GetFields()))
+		if key.defaults != nil {
+			for name, field := range key.defaults.Fields {
+				if field.Default != nil {
+					names = append(names, name)
+				}
+			}
+		}
+		slices.Sort(names)
+		names = slices.Compact(names)
+		o.vars.keys[key] = names
 	}
 	return names
 }
+
+// listed is an object whose names have been listed, with the shape whose defaults count among them, if any do.
+type listed struct {
+	object   *structpb.Struct
+	defaults *schema.Shape
+}
+
+var errLongNumber = errors.New("it reads a number that cannot be compared exactly, such as one beyond ±(2^53 − 1)")
 
 // place converts the values found at one place in an object.
 type place struct {
 	shape *schema.Shape
 	vars  *Vars
+	// defaults is Object.Defaults.
+	defaults bool
 }
 
 // NativeToValue implements types.Adapter, for the items of a list.
@@ -79,21 +110,25 @@ func (p place) convert(value *structpb.Value) ref.Val {
 		p.vars.misfit = fmt.Errorf("a field is not %s, as its schema declares", p.shape.Types)
 		return types.WrapErr(p.vars.misfit)
 	}
-	switch k := value.GetKind().(type) {
+	switch k := jsonvalue.Open(value).GetKind().(type) {
 	case *structpb.Value_StringValue:
 		return types.String(k.StringValue)
 	case *structpb.Value_BoolValue:
 		return types.Bool(k.BoolValue)
 	case *structpb.Value_NumberValue:
+		if jsonvalue.Digits(value) != "" {
+			p.vars.misfit = errLongNumber
+			return types.WrapErr(errLongNumber)
+		}
 		// An integer too large for CEL's stays a decimal: converted, it would turn negative and pass under any ceiling.
 		if p.shape.WholeNumbers() && math.Abs(k.NumberValue) < 1<<63 {
 			return types.Int(k.NumberValue)
 		}
 		return types.Double(k.NumberValue)
 	case *structpb.Value_StructValue:
-		return mapping[*Object]{&Object{k.StructValue, p.shape, p.vars}}
+		return mapping[*Object]{&Object{k.StructValue, p.shape, p.defaults, p.vars}}
 	case *structpb.Value_ListValue:
-		return types.NewDynamicList(place{p.shape.Item(), p.vars}, k.ListValue.GetValues())
+		return types.NewDynamicList(place{p.shape.Item(), p.vars, p.defaults}, k.ListValue.GetValues())
 	default:
 		return types.NullValue
 	}

@@ -22,8 +22,8 @@ type Vars struct {
 	Watcher Watcher
 
 	// keys holds the sorted keys of each object that a loop has gone over.
-	keys map[*structpb.Struct][]string
-	// misfit is set when an evaluation meets a value that is not of its declared type.
+	keys map[listed][]string
+	// misfit is set when an evaluation meets a value that is not of its declared type, or a number that it would have to round.
 	misfit error
 	// null names the last field in which an evaluation found null.
 	null string

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
+
+	"github.com/agentpdp/agentpdp/internal/yamldoc"
 )
 
 // maxShapes bounds the folding of choices, which can grow exponentially.
@@ -114,8 +116,8 @@ func (src *source) annotate(shape *Shape, s *jsonschema.Schema) {
 	if n := src.node(s).Get("format"); n != nil && shape.Format == "" {
 		shape.Format = n.Text
 	}
-	if n := src.node(s).Get("default"); n != nil && shape.Default == nil {
-		shape.Default = n.Value()
+	if n := src.node(s).Get("default"); n != nil && n.Kind != yamldoc.Null && shape.Default == nil {
+		shape.Default = valueOf(n)
 	}
 }
 
@@ -187,7 +189,7 @@ func (src *source) fill(shape *Shape, seeds, claims []claim) {
 	shape.folded = make(map[string]string, len(fields))
 	for name, claims := range fields {
 		shape.Fields[name] = src.shape(claims, true)
-		shape.folded[fold(name)] = max(shape.folded[fold(name)], name)
+		shape.folded[Fold(name)] = max(shape.folded[Fold(name)], name)
 		lacks := func(c claim) bool { return !src.requires(c.schema, name, 0) }
 		assures := func(c claim) bool { return c.certain && !lacks(c) }
 		shape.Required[name] = slices.ContainsFunc(seeds, assures) || !slices.ContainsFunc(seeds, lacks)

@@ -1,9 +1,9 @@
 package schema
 
 import (
+	"fmt"
 	"math/big"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/agnivade/levenshtein"
@@ -79,7 +79,7 @@ func takeBound(s *jsonschema.Schema, f yamldoc.Field) {
 	}
 	bound := []**big.Rat{&s.Minimum, &s.ExclusiveMinimum, &s.Maximum, &s.ExclusiveMaximum}[i]
 	// By way of text, as the library reads a value: the binary 0.1 is more than a tenth.
-	given, _ := new(big.Rat).SetString(strconv.FormatFloat(f.Value.Number, 'g', -1, 64))
+	given, _ := new(big.Rat).SetString(fmt.Sprint(exactly(f.Value)))
 	if lower := f.Name[0] == 'g'; *bound == nil || given.Cmp(*bound) > 0 == lower {
 		*bound = given
 	}

@@ -40,6 +40,13 @@ type plan struct {
 	further *further
 }
 
+// looksInside reports whether the plan asks more of an object or a list than that it is one.
+func (p *plan) looksInside() bool {
+	return p.fields != nil || p.items != nil || p.library != nil || p.all != nil || p.either != nil || p.one != nil || p.further != nil ||
+		len(p.required) > 0 || p.patterns != nil || p.closed || p.names != nil || p.rest != nil ||
+		p.prefix != nil || p.minItems > 0 || p.maxItems < math.MaxInt
+}
+
 type plannedField struct {
 	name string
 	plan *plan

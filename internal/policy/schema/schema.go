@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/dlclark/regexp2"
-	"github.com/go-json-experiment/json"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"github.com/santhosh-tekuri/jsonschema/v6/kind"
 	"golang.org/x/text/language"
@@ -54,8 +53,8 @@ func (c *Compiler) Compile(n *yamldoc.Node) *Schema {
 	if n == nil {
 		n = &yamldoc.Node{Kind: yamldoc.Map}
 	}
-	doc := n.Value()
-	text, err := json.Marshal(doc, json.Deterministic(true))
+	doc := exactly(n)
+	text, err := marshal(doc)
 	if known := c.byJSON[string(text)]; known != nil {
 		return known
 	}

@@ -4,6 +4,8 @@ import (
 	"encoding/hex"
 
 	"google.golang.org/protobuf/types/known/structpb"
+
+	"github.com/agentpdp/agentpdp/internal/jsonvalue"
 )
 
 // Shape is what a schema says of one place in a value, with references and choices folded together. Shapes of a
@@ -21,9 +23,10 @@ type Shape struct {
 	Items *Shape
 	// Choices, unless nil, are the only strings that can stand here.
 	Choices []string
-	// Format is the name under `format`, and Default the value under `default`, which nothing here fills in.
-	Format  string
-	Default any
+	// Format is the name under `format`.
+	Format string
+	// Default is the value under `default`, unless that is null. Conditions see it in place of an omitted argument.
+	Default *structpb.Value
 	// Marks are those on this place; Within adds those anywhere below it.
 	Marks, Within Marks
 }
@@ -50,6 +53,14 @@ func (s *Shape) Field(name string) *Shape {
 		return field
 	}
 	return s.Rest
+}
+
+// DefaultOf returns the default of a declared property, or nil.
+func (s *Shape) DefaultOf(name string) *structpb.Value {
+	if s == nil || s.Fields[name] == nil {
+		return nil
+	}
+	return s.Fields[name].Default
 }
 
 // Item returns the shape of a list's items.
@@ -108,7 +119,7 @@ func (s *Shape) mask(v *structpb.Value, hash func([]byte) []byte) *structpb.Valu
 	case !s.Holds(Sensitive):
 	case s.Is(Sensitive):
 		return structpb.NewStringValue(Masked(v, hash))
-	case v.GetStructValue() != nil:
+	case jsonvalue.Open(v).GetStructValue() != nil:
 		if masked := s.Mask(v.GetStructValue(), hash); masked != v.GetStructValue() {
 			return structpb.NewStructValue(masked)
 		}

@@ -7,12 +7,15 @@ import (
 
 	"github.com/santhosh-tekuri/jsonschema/v6/kind"
 	"google.golang.org/protobuf/types/known/structpb"
+
+	"github.com/agentpdp/agentpdp/internal/jsonvalue"
 )
 
 // otherCase is the problem of a declared field that is there in another case.
 type otherCase struct{ *kind.Group }
 
-func fold(name string) string { return strings.ToLower(strings.ToUpper(name)) }
+// Fold returns the same text for names that differ only in case.
+func Fold(name string) string { return strings.ToLower(strings.ToUpper(name)) }
 
 // ValidateArguments is Validate that also refuses a name which differs from a declared one only in case. A rule would take
 // that field for absent, and a tool that reads names as Go's encoding/json does would act on it.
@@ -36,8 +39,8 @@ func (s *Shape) miscasedField(object *structpb.Struct) (first []string) {
 	}
 	for name, v := range object.GetFields() {
 		var path []string
-		if s.Fields[name] == nil && s.folded[fold(name)] != "" {
-			path = []string{s.folded[fold(name)]}
+		if s.Fields[name] == nil && s.folded[Fold(name)] != "" {
+			path = []string{s.folded[Fold(name)]}
 		} else if path = s.Field(name).miscased(v); path != nil {
 			path = append(path, name)
 		}
@@ -49,12 +52,15 @@ func (s *Shape) miscasedField(object *structpb.Struct) (first []string) {
 }
 
 func (s *Shape) miscased(v *structpb.Value) []string {
-	if s == nil {
+	if s == nil || s.folded == nil && s.Rest == nil && s.Items == nil {
 		return nil
 	}
-	for i, item := range v.GetListValue().GetValues() {
-		if path := s.Items.miscased(item); path != nil {
-			return append(path, strconv.Itoa(i))
+	v = jsonvalue.Peek(v)
+	if s.Items != nil {
+		for i, item := range jsonvalue.Items(v) {
+			if path := s.Items.miscased(item); path != nil {
+				return append(path, strconv.Itoa(i))
+			}
 		}
 	}
 	return s.miscasedField(v.GetStructValue())

@@ -6,6 +6,8 @@ import (
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"google.golang.org/protobuf/types/known/structpb"
+
+	"github.com/agentpdp/agentpdp/internal/jsonvalue"
 )
 
 // Types is a set of JSON types.
@@ -52,6 +54,9 @@ func TypeOf(v *structpb.Value) Types {
 		if k.NumberValue == math.Trunc(k.NumberValue) {
 			return Integer
 		}
+		if digits := jsonvalue.Digits(v); digits != "" && jsonvalue.IsInteger(digits) {
+			return Integer
+		}
 		return Fraction
 	case *structpb.Value_BoolValue:
 		return Bool
@@ -59,9 +64,13 @@ func TypeOf(v *structpb.Value) Types {
 		return Object
 	case *structpb.Value_ListValue:
 		return List
-	default:
-		return Null
 	}
+	if object, list := jsonvalue.Unopened(v); object {
+		return Object
+	} else if list {
+		return List
+	}
+	return Null
 }
 
 func named(keywords []string) Types {

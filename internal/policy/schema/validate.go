@@ -9,7 +9,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/go-json-experiment/json"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"github.com/santhosh-tekuri/jsonschema/v6/kind"
 	"google.golang.org/protobuf/types/known/structpb"
@@ -118,6 +117,9 @@ func Join(path, field string) string {
 // demand words what the schema wants. The library's own wording would quote the value.
 func demand(problem jsonschema.ErrorKind) string {
 	number := func(r *big.Rat) string {
+		if r.IsInt() {
+			return r.RatString()
+		}
 		f, _ := r.Float64()
 		return strconv.FormatFloat(f, 'f', -1, 64)
 	}
@@ -132,7 +134,7 @@ func demand(problem jsonschema.ErrorKind) string {
 	case otherCase:
 		return "must be spelt in that case"
 	case *kind.Enum:
-		if choices, err := json.Marshal(k.Want); err == nil && len(choices) <= 200 {
+		if choices, err := marshal(k.Want); err == nil && len(choices) <= 200 {
 			return "must be one of " + string(choices)
 		}
 		return "is not one of the values that the schema lists"

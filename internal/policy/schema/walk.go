@@ -8,6 +8,8 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"github.com/santhosh-tekuri/jsonschema/v6/kind"
 	"google.golang.org/protobuf/types/known/structpb"
+
+	"github.com/agentpdp/agentpdp/internal/jsonvalue"
 )
 
 // maxFindings is as many as a caller can use.
@@ -64,8 +66,14 @@ func (w *walk) value(p *plan, v *structpb.Value) {
 		w.add(wrongType{want: p.types})
 		return
 	}
+	if t&(Object|List) != 0 {
+		if !p.looksInside() {
+			return
+		}
+		v = jsonvalue.Peek(v)
+	}
 	if p.library != nil {
-		w.delegate(p.library, v.AsInterface())
+		w.delegate(p.library, jsonvalue.Plain(v))
 	}
 	overlapping := len(p.all) > 1 || p.fields != nil || p.rest != nil || p.items != nil || p.prefix != nil
 	for _, sub := range p.all {
@@ -88,7 +96,7 @@ func (w *walk) value(p *plan, v *structpb.Value) {
 	case Object:
 		w.object(p, v.GetStructValue().GetFields())
 	case List:
-		w.list(p, v.GetListValue().GetValues())
+		w.list(p, v)
 	}
 }
 
@@ -118,16 +126,20 @@ func (w *walk) further(f *further, v *structpb.Value) {
 			w.again(dependent.plan, v)
 		}
 	}
-	if list := v.GetListValue(); list != nil && f.contains != nil {
-		found := 0
-		for _, item := range list.GetValues() {
-			if w.fits(f.contains, item) {
-				found++
-			}
+	if f.contains != nil && TypeOf(v) == List {
+		w.contains(f, v)
+	}
+}
+
+func (w *walk) contains(f *further, list *structpb.Value) {
+	found := 0
+	for _, item := range jsonvalue.Items(list) {
+		if w.fits(f.contains, item) {
+			found++
 		}
-		if found < f.minContains || found > f.maxContains {
-			w.add(&kind.Contains{})
-		}
+	}
+	if found < f.minContains || found > f.maxContains {
+		w.add(&kind.Contains{})
 	}
 }
 
@@ -224,19 +236,23 @@ func (w *walk) member(p *plan, name string, v *structpb.Value) {
 	}
 }
 
-func (w *walk) list(p *plan, items []*structpb.Value) {
-	if len(items) < p.minItems {
+func (w *walk) list(p *plan, list *structpb.Value) {
+	count := jsonvalue.Count(list)
+	if count < p.minItems {
 		w.add(&kind.MinItems{Want: p.minItems})
 	}
-	if len(items) > p.maxItems {
+	if count > p.maxItems {
 		w.add(&kind.MaxItems{Want: p.maxItems})
 	}
-	for i := 0; (p.items != nil || i < len(p.prefix)) && i < len(items) && !w.done(); i++ {
+	for i, item := range jsonvalue.Items(list) {
 		first, each := len(w.findings), p.items
 		if i < len(p.prefix) {
 			each = p.prefix[i]
 		}
-		if w.value(each, items[i]); len(w.findings) > first {
+		if each == nil || w.done() {
+			return
+		}
+		if w.value(each, item); len(w.findings) > first {
 			w.under(first, strconv.Itoa(i))
 		}
 	}
