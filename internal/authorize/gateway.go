@@ -48,12 +48,9 @@ func (s *Service) Challenge(ctx context.Context, token *identity.Token, permissi
 	return res.GetDecision().GetRefusal(), true, err
 }
 
-// DecideCall is Decide for a call whose arguments the gateway has read with package jsonvalue, which bounds them, and has
-// examined under the policy p.
+// DecideCall is Decide for a call whose objects the gateway has already held to their bounds, and has examined under the
+// policy p. Its arguments may come from package jsonvalue.
 func (s *Service) DecideCall(ctx context.Context, caller *identity.Caller, p *policy.Policy, req *pdpv1.DecideRequest) (*pdpv1.Decision, error) {
-	if err := bounded("data", req.GetData()); err != nil {
-		return nil, err
-	}
 	res, err := s.decide(ctx, decide.Evaluate, p, caller, req)
 	return res.GetDecision(), err
 }

@@ -91,10 +91,6 @@ func (r *run) decideAgain() error {
 	if !leadsTo(r.task, skill) {
 		return &upstream.Error{Message: "The skill is no longer offered."}
 	}
-	message, err := asReceived(skill, message) // The tool may have gained a default meanwhile.
-	if err != nil {
-		return &upstream.Error{Message: "The tool no longer takes these arguments.", Cause: err}
-	}
 	questions, err := r.questions(skill, message)
 	if err != nil {
 		return err

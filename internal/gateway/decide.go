@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"context"
-	"encoding/json"
 	"maps"
 	"slices"
 	"strconv"
@@ -10,71 +9,17 @@ import (
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/agentpdp/agentpdp/clients/go/pdpa2a"
-	"github.com/agentpdp/agentpdp/clients/go/pdpmcp"
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
 	"github.com/agentpdp/agentpdp/internal/gateway/tasks"
 	"github.com/agentpdp/agentpdp/internal/gateway/upstream"
 	"github.com/agentpdp/agentpdp/internal/identity"
 )
 
-// asReceived returns a request with the arguments that the skill's tool will act on, so that those are decided and sent.
-func asReceived(skill *upstream.Skill, req *a2a.SendMessageRequest) (*a2a.SendMessageRequest, error) {
-	if skill.Tool == nil {
-		return req, nil
-	}
-	sent, err := pdpa2a.Arguments(req.Message)
-	if err != nil {
-		return nil, err
-	}
-	arguments, err := pdpmcp.Received(json.RawMessage(skill.Tool.InputSchema), sent)
-	if err != nil {
-		return nil, invalid("%v", err)
-	}
-	if proto.Equal(arguments, sent) {
-		return req, nil
-	}
-	whole, message := *req, *req.Message
-	message.Parts = slices.DeleteFunc(slices.Clone(message.Parts), func(part *a2a.Part) bool {
-		_, isData := part.Content.(a2a.Data)
-		return isData
-	})
-	message.Parts, whole.Message = append(message.Parts, a2a.NewDataPart(arguments.AsMap())), &message
-	return &whole, nil
-}
-
-// questions returns what must be granted for a message to go to a skill: the gateway's own permission, then the skill's.
-func (g *Gateway) questions(skill *upstream.Skill, req *a2a.SendMessageRequest) ([]*pdpv1.DecideRequest, error) {
-	arguments, err := pdpa2a.Arguments(req.Message)
-	if err != nil {
-		return nil, err
-	}
-	call, err := pdpa2a.Call(skill.Remote, req)
-	if err != nil {
-		return nil, err
-	}
-	call.Fields["upstream"] = structpb.NewStringValue(skill.Upstream.Name)
-	if skill.Upstream.MCP { // A tool is sent no metadata.
-		delete(call.Fields, "metadata")
-		delete(call.Fields, "requestMetadata")
-	}
-	own := &pdpv1.DecideRequest{Permission: skill.Permission, Arguments: arguments, Call: call}
-	if skill.Instance != nil {
-		if own.Data, err = skill.Instance(arguments); err != nil {
-			return nil, invalid("%v", err)
-		}
-	}
-	if gate := g.config.Permission; gate != "" && gate != skill.Permission {
-		return []*pdpv1.DecideRequest{{Permission: gate, Call: call}, own}, nil
-	}
-	return []*pdpv1.DecideRequest{own}, nil
-}
-
 // decide asks for a task's message, and notes in t the decision and any approvals. It returns the first decision that is
 // not a grant, or the skill's grant. attempt makes asking again, as after a crash, spend nothing more.
-func (g *Gateway) decide(ctx context.Context, t *tasks.Task, questions []*pdpv1.DecideRequest, attempt string) (*pdpv1.Decision, error) {
+func (g *Gateway) decide(ctx context.Context, t *tasks.Task, questions []*question, attempt string) (*pdpv1.Decision, error) {
 	in := inquiry{
 		Gateway: g, caller: identity.Gateway(t.Claims.Token), attempt: attempt,
 		approvals: maps.Clone(t.Approvals), decision: t.Decision, awaited: t.Awaited,
@@ -97,10 +42,10 @@ type inquiry struct {
 }
 
 // decide returns the first decision that is not a grant, or the grant of the last question.
-func (in *inquiry) decide(ctx context.Context, questions []*pdpv1.DecideRequest) (d *pdpv1.Decision, err error) {
-	var grants map[*pdpv1.DecideRequest]*pdpv1.Decision
-	if len(questions) > 1 && in.spends(questions[0].GetPermission()) {
-		grants = map[*pdpv1.DecideRequest]*pdpv1.Decision{}
+func (in *inquiry) decide(ctx context.Context, questions []*question) (d *pdpv1.Decision, err error) {
+	var grants map[*question]*pdpv1.Decision
+	if len(questions) > 1 && spends(questions[0]) {
+		grants = map[*question]*pdpv1.Decision{}
 		if d, err = in.obstacle(ctx, questions, grants); d != nil || err != nil {
 			return d, err
 		}
@@ -123,8 +68,8 @@ func (in *inquiry) decide(ctx context.Context, questions []*pdpv1.DecideRequest)
 // obstacle returns a decision that stands in a call's way, if one does, so that nothing is spent under one permission
 // while the other refuses. A denial comes first: nobody is asked to approve what cannot be sent. A question that turns
 // out to be granted after all is noted in grants, because asking it again could charge it twice.
-func (in *inquiry) obstacle(ctx context.Context, questions []*pdpv1.DecideRequest, grants map[*pdpv1.DecideRequest]*pdpv1.Decision) (*pdpv1.Decision, error) {
-	var doubtful []*pdpv1.DecideRequest
+func (in *inquiry) obstacle(ctx context.Context, questions []*question, grants map[*question]*pdpv1.Decision) (*pdpv1.Decision, error) {
+	var doubtful []*question
 	for _, q := range questions {
 		d, err := in.send(ctx, q, true)
 		switch {
@@ -148,8 +93,8 @@ func (in *inquiry) obstacle(ctx context.Context, questions []*pdpv1.DecideReques
 	return nil, nil
 }
 
-func (g *Gateway) spends(name string) bool {
-	permission := g.config.Service.Policy().Permission(name)
+func spends(q *question) bool {
+	permission := q.policy.Permission(q.permission)
 	return permission != nil && len(permission.Approval.All)+len(permission.Limit.All) > 0
 }
 
@@ -161,8 +106,8 @@ func approved(d *pdpv1.Decision) bool {
 }
 
 // ask makes one decision, and notes it and any approval that it waits for.
-func (in *inquiry) ask(ctx context.Context, question *pdpv1.DecideRequest) (*pdpv1.Decision, error) {
-	d, err := in.send(ctx, question, false)
+func (in *inquiry) ask(ctx context.Context, q *question) (*pdpv1.Decision, error) {
+	d, err := in.send(ctx, q, false)
 	if err != nil {
 		return nil, err
 	}
@@ -171,22 +116,24 @@ func (in *inquiry) ask(ctx context.Context, question *pdpv1.DecideRequest) (*pdp
 			in.approvals = map[string]string{}
 		}
 		in.awaited = d.GetApproval().GetToken()
-		in.approvals[question.GetPermission()] = in.awaited
+		in.approvals[q.permission] = in.awaited
 	}
 	return d, nil
 }
 
 // send puts a question to the service, with the token of any approval that the call has for it.
-func (in *inquiry) send(ctx context.Context, question *pdpv1.DecideRequest, dryRun bool) (*pdpv1.Decision, error) {
+func (in *inquiry) send(ctx context.Context, q *question, dryRun bool) (*pdpv1.Decision, error) {
+	if q.objection != nil {
+		return in.config.Service.RefuseCall(ctx, in.caller, q.policy, q.permission, q.objection.Error()+".")
+	}
 	req := &pdpv1.DecideRequest{
-		Permission: question.GetPermission(), Data: question.GetData(), Arguments: question.GetArguments(), Call: question.GetCall(),
-		ApprovalToken: in.approvals[question.GetPermission()], DryRun: &dryRun,
+		Permission: q.permission, Data: q.data, Arguments: q.arguments, Call: q.call,
+		ApprovalToken: in.approvals[q.permission], DryRun: &dryRun,
 	}
 	if !dryRun {
 		req.RequestId = in.attempt
 	}
-	res, err := in.config.Service.Decide(ctx, in.caller, req)
-	return res.GetDecision(), err
+	return in.config.Service.DecideCall(ctx, in.caller, q.policy, req)
 }
 
 // Challenge returns the refusal for a skill that a token with another scope would get past, or nil. Fronts answer that

@@ -144,9 +144,6 @@ func (s *submission) take(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if outgoing, err = asReceived(skill, outgoing); err != nil {
-		return err
-	}
 	questions, err := s.questions(skill, outgoing)
 	if err != nil {
 		return err

@@ -105,6 +105,9 @@ func (l *loader) action(r *Resource, entry yamldoc.Field) *Permission {
 		Scope: cmp.Or(l.String(n.Get("scope")), r.Name+":"+entry.Name), Description: l.String(n.Get("description")),
 		Collection: l.Bool(n.Get("collection")), Arguments: l.schemas.Compile(n.Get("arguments")),
 	}
+	if p.Arguments.Shape.EndlessDefault() {
+		l.Errorf(n.Get("arguments").Pos, "a default in this schema contains itself, through the defaults of its properties; remove that default")
+	}
 	if len(p.Name) > maxName {
 		l.Errorf(entry.Pos, "a permission's name can have at most %d bytes", maxName)
 	}

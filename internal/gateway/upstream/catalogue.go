@@ -7,10 +7,12 @@ import (
 	"iter"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
-	"google.golang.org/protobuf/types/known/structpb"
+
+	"github.com/agentpdp/agentpdp/clients/go/toolschema"
 )
 
 // Catalogue is what the gateway publishes at one moment. It is never changed.
@@ -86,8 +88,11 @@ type Skill struct {
 	// Card describes it, under ID. Tool is the upstream's own description, and nil for an A2A skill.
 	Card a2a.AgentSkill
 	Tool *Tool
-	// Instance, unless nil, builds a decision's data from its arguments. Its error is fit for the caller.
-	Instance func(arguments *structpb.Struct) (*structpb.Struct, error)
+	// Instance, unless nil, builds a decision's data from its arguments.
+	Instance *Instance
+
+	// inputs is what Inputs returns, once it has been called.
+	inputs atomic.Pointer[toolschema.Place]
 }
 
 // Agent calls an upstream. The ids in what it is given and gives are the upstream's own. An error that is not an *Error

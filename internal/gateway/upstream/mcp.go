@@ -11,8 +11,6 @@ import (
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
-
-	"github.com/agentpdp/agentpdp/clients/go/pdpa2a"
 )
 
 // mcpAgent is an MCP upstream. Each call has a client and a session of its own, so callers share no state in it.
@@ -67,7 +65,7 @@ func (a *mcpAgent) discover(ctx context.Context) (*Offer, error) {
 func (a *mcpAgent) Send(ctx context.Context, skill string, req *a2a.SendMessageRequest) iter.Seq2[a2a.Event, error] {
 	return func(yield func(a2a.Event, error) bool) {
 		// The decision was made on this same reading of the message.
-		arguments, err := pdpa2a.Arguments(req.Message)
+		arguments, err := ToolArguments(req.Message)
 		if err != nil {
 			yield(nil, &Error{Message: err.Error(), Cause: err})
 			return
@@ -79,7 +77,7 @@ func (a *mcpAgent) Send(ctx context.Context, skill string, req *a2a.SendMessageR
 			if session, err = a.connect(ctx); err != nil {
 				return err
 			}
-			result, err := session.CallTool(ctx, &mcp.CallToolParams{Name: skill, Arguments: arguments.AsMap()})
+			result, err := session.CallTool(ctx, &mcp.CallToolParams{Name: skill, Arguments: arguments})
 			if err == nil {
 				task, err = taskOf(result)
 			}

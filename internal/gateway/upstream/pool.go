@@ -63,7 +63,7 @@ type member struct {
 	files     files
 	link      *link
 	source    source
-	instances map[string]instance
+	instances map[string]*Instance
 	// announced has a value while a change that the upstream announced waits to be read.
 	announced chan struct{}
 
@@ -201,7 +201,7 @@ func newMember(c Config, old *member, options Options) (*member, error) {
 	if old != nil && reflect.DeepEqual(c, old.config) && reflect.DeepEqual(read, old.files) {
 		return old, nil
 	}
-	m := &member{config: c, files: read, instances: map[string]instance{}, announced: make(chan struct{}, 1)}
+	m := &member{config: c, files: read, instances: map[string]*Instance{}, announced: make(chan struct{}, 1)}
 	if m.instances[""], err = newInstance(c.Data); err != nil {
 		return nil, err
 	}

@@ -16,7 +16,6 @@ import (
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
 	"github.com/a2aproject/a2a-go/v2/a2acrypto"
-	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/agentpdp/agentpdp/internal/gateway/upstream"
 	"github.com/agentpdp/agentpdp/internal/gateway/upstream/upstreamtest"
@@ -38,9 +37,9 @@ func TestOnlyMappedSkillsWithValidIDsArePublished(t *testing.T) {
 	read, a, b := pool.Catalogue().Skill("part_read"), pool.Catalogue().Skill("whole_a"), pool.Catalogue().Skill("whole_b")
 	same(t, []any{read.Tool.Name, read.Card.ID, read.Permission, read.Upstream.Pipeline}, []any{"read", "part_read", "db.read", "default"})
 	same(t, []any{b.Permission, b.Restricted, b.Instance == nil, a.Permission}, []any{"other.do", true, true, upstreamtest.Permission})
-	data, err := a.Instance(&structpb.Struct{Fields: map[string]*structpb.Value{"postId": structpb.NewNumberValue(7)}})
+	data, err := a.Instance.Build(map[string]any{"postId": 7.0})
 	same(t, []any{data.AsMap(), err}, []any{map[string]any{"id": 7.0}, nil})
-	_, err = a.Instance(nil)
+	_, err = a.Instance.Build(nil)
 	same(t, fmt.Sprint(err), "the arguments must give the instance's id, as arguments.postId")
 }
 
