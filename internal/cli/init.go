@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 
 	"github.com/spf13/cobra"
+
+	"github.com/agentpdp/agentpdp/internal/identity"
 )
 
 const initReport = `Wrote %s and %s.
@@ -16,7 +18,8 @@ The keys, shown only now:
   AGENT_KEY=%s
   APPROVER_KEY=%s
 
-The first asks for decisions and may name any subject. The second is that of dana, an editor, who approves.
+The first asks for decisions and may name any subject. The second is that of dana, an editor. With it
+you approve, read the audit trail, and create gateway tokens for the agent named assistant.
 
 Next:
 
@@ -36,7 +39,7 @@ func newInit() *cobra.Command {
 			if len(args) > 0 {
 				dir = args[0]
 			}
-			s, err := newStarter()
+			s, err := newStarter(string(identity.Audit))
 			if err != nil {
 				return err
 			}

@@ -39,9 +39,12 @@ type starter struct {
 	auditorKey string
 }
 
-func newStarter() (*starter, error) {
+// newStarter makes the keys. approverCan is what the approver may do besides approving and creating tokens.
+func newStarter(approverCan ...string) (*starter, error) {
 	agent := keyEntry{Name: "agent", Can: []string{string(identity.Decide), string(identity.Assert)}}
-	approver := keyEntry{Name: "dana", Person: &keyPerson{ID: "dana", Tenant: "acme", Roles: []string{"editor"}}}
+	approver := keyEntry{
+		Name: "dana", Can: approverCan, Agents: []string{"assistant"}, Person: &keyPerson{ID: "dana", Tenant: "acme", Roles: []string{"editor"}},
+	}
 	agentKey, agentEntry, agentErr := agent.generate()
 	approverKey, approverEntry, approverErr := approver.generate()
 	return &starter{agentKey: agentKey, approverKey: approverKey, keyEntries: agentEntry + approverEntry}, errors.Join(agentErr, approverErr)

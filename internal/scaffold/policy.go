@@ -89,7 +89,7 @@ func (p *Policy) YAML() string {
 
 // Action returns one tool's entry for a resource's `actions`, not indented.
 func Action(name string, tool Tool) string {
-	text := fmt.Sprintf("%s:\n  description: %s\n  collection: true\n", Scalar(name), Scalar(Summary(cmp.Or(tool.Description, tool.Name))))
+	text := fmt.Sprintf("%s:\n  description: %s\n  collection: true\n", Scalar(name), Scalar(cmp.Or(Summary(tool.Description), name)))
 	if tool.InputSchema == nil {
 		return text
 	}
