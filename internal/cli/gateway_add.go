@@ -88,6 +88,8 @@ func (a *addition) check(cmd *cobra.Command, args []string) error {
 	switch {
 	case a.Name != "" && !upstream.ValidName(a.Name):
 		return errors.New("--name is a letter and up to 31 more letters, digits and hyphens")
+	case strings.Contains(a.role, "*"):
+		return errors.New("--role names one role; * is not a pattern here")
 	case a.only != "" && a.only != "config" && a.only != "policy":
 		return errors.New("--only is config or policy")
 	case a.only != "" && a.write:

@@ -63,7 +63,8 @@ func TestAddKeepsEveryLineOfAConfigurationOrWritesNothing(t *testing.T) {
 		"upstream_taken":  {section: "gateway:\n  audience: a\n  upstreams:\n    notes: " + other + "\n", refusal: "already has the upstream"},
 		"resource_taken":  {flags: "--name post", refusal: "already has the resource"},
 		"file_taken":      {flags: "--name policy", refusal: "already exists"},
-		"bad_role":        {flags: "--role '*'", refusal: "nothing was written"},
+		"bad_role":        {flags: "--role '*'", refusal: "not a pattern"},
+		"would_not_load":  {flags: "--audience " + strings.Repeat("a", 5000), refusal: "nothing was written: the server would refuse"},
 		"own_folder":      {flags: "-- server .", refusal: "apart from pdp's files"},
 	} {
 		t.Run(name, func(t *testing.T) {
