@@ -21,12 +21,12 @@ func TestPipelinesAreReadInOrderBesideTheDefault(t *testing.T) {
   open: []
   strict:
     - {secrets: block, patterns: {ticket: 'TCK-\d+'}}
-    - {personal_data: redact, kinds: [phone], regions: [GB]}
+    - {personal_data: redact, kinds: [phone], regions: [GB], rewrite_arguments: true}
     - {http: flag, url: "https://model.example/check", timeout: 1s, bearer_file: token}
     - binary_files: block`).Pipelines
 	want := map[string]inspect.Settings{"default": inspect.Default(), "open": {}, "strict": {BlockBinary: true, Steps: []inspect.Step{
 		{Detector: "secrets", Action: "block", Patterns: []inspect.Pattern{{Name: "ticket", Regexp: `TCK-\d+`}}},
-		{Detector: "personal_data", Action: "redact", Kinds: []string{"phone"}, Regions: []string{"GB"}},
+		{Detector: "personal_data", Action: "redact", Kinds: []string{"phone"}, Regions: []string{"GB"}, RewriteArguments: true},
 		{Detector: "http", Action: "flag", URL: "https://model.example/check", Timeout: time.Second, Bearer: "t0ken"},
 	}}}
 	if !reflect.DeepEqual(got, want) {
@@ -44,6 +44,7 @@ func TestAPipelinesMistakeIsOnItsLine(t *testing.T) {
 		"pipelines:\n  a b: []":                                             "a pipeline's name",
 		step + "secrets":                                                    "a detector and its action",
 		step + "secret: redact":                                             "the detectors are",
+		step + "{secrets: flag, rewrite_arguments: true}":                   "only a step that redacts",
 		step + "secrets:":                                                   "secrets",
 		step + "secrets: canary":                                            "redact, block or flag",
 		step + "binary_files: redact":                                       "block or flag",

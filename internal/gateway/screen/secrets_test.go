@@ -75,7 +75,7 @@ func TestAnUpstreamsSecretsGoNowhere(t *testing.T) {
 	gatewaytest.Await(t, "the last push", func() bool { return strings.Contains(s.seen.String(), "TASK_STATE_FAILED") })
 	leaked, failed := s.call("tools_leak", nil), s.call("tools_fail", nil)
 	listed := must(s.MCP(s.Token(nil)).ListTools(t.Context(), nil))
-	if leaked.IsError || !strings.Contains(asJSON(leaked), "Item 22 is") || !failed.IsError || len(listed.Tools) != 6 {
+	if leaked.IsError || !strings.Contains(asJSON(leaked), "Item 22 is") || !failed.IsError || len(listed.Tools) != 7 {
 		t.Fatalf("got %s, %s and %d tools", asJSON(leaked), asJSON(failed), len(listed.Tools))
 	}
 	s.checkClean(events, leaked, failed, listed, s.call("agent_ask", map[string]any{"message": "go"}),

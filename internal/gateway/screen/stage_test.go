@@ -120,11 +120,15 @@ func completes(_ context.Context, _ string, say func(any)) {
 	say(saying(a2a.TaskStateCompleted))
 }
 
+// policy marks the argument login as sensitive.
+var policy = strings.Replace(gatewaytest.Policy, "ask: {collection: true}",
+	"ask: {collection: true, arguments: {type: object, additionalProperties: true, properties: {login: {type: string, x-sensitive: true}}}}", 1)
+
 func start(t *testing.T, pipelines string, agent script) *stage {
 	s := &stage{t: t}
 	a2aURL, mcpURL := s.serve(agentOf(agent)), s.serve(tools())
 	s.Gateway = gatewaytest.Start(t, gatewaytest.Options{
-		Options:  apptest.Options{Config: "pipelines: {" + pipelines + "}"},
+		Options:  apptest.Options{Config: "pipelines: {" + pipelines + "}", Policy: policy},
 		Settings: "push: {allow_hosts: [127.0.0.1]}",
 		Upstreams: fmt.Sprintf("agent: {a2a: %[1]q, permission: agent.ask}\ncostly: {a2a: %[1]q, permission: agent.spend}\ntools: {mcp: %[2]q, permission: agent.ask}",
 			a2aURL, mcpURL),
@@ -180,7 +184,7 @@ func agentOf(answer script) http.Handler {
 	})
 }
 
-// tools has one that gives every secret away, and one that fails with them.
+// tools has one that gives every secret away, one that fails with them, and one that reads an env file.
 func tools() http.Handler {
 	server := mcp.NewServer(&mcp.Implementation{Name: "tools"}, nil)
 	schema := map[string]any{"type": "object", "properties": map[string]any{"note": map[string]any{"description": "such as " + secrets()[1].text}}}
@@ -191,6 +195,10 @@ func tools() http.Handler {
 	server.AddTool(&mcp.Tool{Name: "fail", InputSchema: schema}, func(context.Context, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 		return nil, fmt.Errorf("refused: %s", prose())
 	})
+	server.AddTool(&mcp.Tool{Name: "env", InputSchema: json.RawMessage(`{"type":"object","properties":{"content":{},"login":{}}}`)},
+		func(context.Context, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+			return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: "PORT=80\nDB_PASSWORD=swordfish\n"}}}, nil
+		})
 	return mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, nil)
 }
 

@@ -36,6 +36,8 @@ const (
 
 const genericID = "generic-api-key"
 
+var base64Sign = scan.Lazy(`[A-Za-z0-9+/_-]{8}[+/_-]$`)
+
 // gitleaksRules returns the rules for particular services, and apart from them the one for any name like "key".
 func gitleaksRules() (particular []scan.Rule, generic scan.Rule) {
 	var file struct {
@@ -111,6 +113,10 @@ func (r gitleaksRule) adapt(placeholder excuse) scan.Rule {
 		secret := c.Group(group)
 		// Some rules ask only for a length, after a service's name or after "s.".
 		if entropy(secret) <= r.Entropy || !strings.Contains(secret, "://") && isName(secret) {
+			return nil
+		}
+		// Base64 of data with many zero bytes is full of what Square's and Facebook's tokens start with.
+		if strings.HasPrefix(secret, "EAA") && (len(secret) < 60 || base64Sign().MatchString(c.Before())) {
 			return nil
 		}
 		// Excuses look at the whole name, which the pattern no longer starts with.

@@ -53,7 +53,10 @@ func ownRules() (tokens, named []scan.Rule) {
 		token("groq-api-key", `gsk_[A-Za-z0-9]{40,}`, "gsk_"),
 		token("xai-api-key", `xai-[A-Za-z0-9]{60,}`, "xai-"),
 		token("huggingface-access-token", `hf_[A-Za-z0-9]{34,}`, "hf_"),
-		token("aws-access-token", `A[KS]IA[A-Z0-9]{16}\b`, "akia", "asia"),
+		{
+			Kind: "aws-access-token", Pattern: wordStart + `(A[KS]IA[A-Z0-9]{16}\b)`, Keywords: []string{"akia", "asia"}, Lookback: len(`\n`),
+			Pick: when(func(id string) bool { return looksRandom(id) && !strings.HasSuffix(id, "EXAMPLE") }), // As in AWS's manuals.
+		},
 		token("aws-session-token", `(?:IQoJb3JpZ2lu|FwoGZXIvYXdz)[A-Za-z0-9+/%]{100,}=*`, "iqojb3jpz2lu", "fwogzxivyxdz"),
 		token("gitlab-pat", `glpat-[\w-]{20,}(?:\.\w{2}\.\w{9})?`, "glpat-"),
 		token("google-oauth-token", `1//0[\w-]{40,}`, "1//0"),
@@ -66,7 +69,7 @@ func ownRules() (tokens, named []scan.Rule) {
 		token("pinecone-api-key", `pcsk_\w{48,}`, "pcsk_"),
 		token("tavily-api-key", `tvly-[\w-]{28,}`, "tvly-"),
 		token("nvidia-api-key", `nvapi-[\w-]{48,}`, "nvapi-"),
-		token("jwt", `eyJ[\w-]{10,}\.eyJ[\w-]{4,}\.[\w-]*|eyJ[\w-]{10,}\.[\w-]*(?:\.[\w-]{10,}){3}`, "eyj"),
+		token(jwtKind, `eyJ[\w-]{10,}\.eyJ[\w-]{4,}\.[\w-]*|eyJ[\w-]{10,}\.[\w-]*(?:\.[\w-]{10,}){3}`, "eyj"),
 		{Kind: "discord-webhook", Pattern: `/api/webhooks/\d{17,20}/([\w-]{60,})`, Keywords: []string{"/api/webhooks/"}, Pick: when(looksRandom)},
 		{Kind: "telegram-bot-api-token", Pattern: `\d:(AA[\w-]{33,})`, Keywords: []string{":aa"}, Lookback: 1, Pick: when(looksRandom)},
 		{

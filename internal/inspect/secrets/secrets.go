@@ -18,7 +18,13 @@ var (
 	builtInRules = sync.OnceValue(func() []scan.Rule {
 		particular, generic := gitleaksRules()
 		tokens, named := ownRules()
-		return slices.Concat(particular, tokens, named, namedRules(), []scan.Rule{generic})
+		rules := slices.Concat(particular, tokens, named, namedRules(), []scan.Rule{generic})
+		for i, r := range rules {
+			if r.Kind == jwtKind {
+				rules[i].Pick = func(c scan.Candidate) []scan.Match { return doubtCursors(c.Before(), r.Pick(c)) }
+			}
+		}
+		return rules
 	})
 	builtIn = sync.OnceValue(func() *scan.Set { return scan.NewSet(builtInRules()) })
 
@@ -59,9 +65,9 @@ func Pattern(name, pattern string) (scan.Rule, error) {
 // "password" the whole value is one, whatever it looks like.
 func Find(set *scan.Set, key, text string) []scan.Match {
 	if key = key[max(0, len(key)-64):]; !set.Mentions(key) {
-		return set.Find(text)
+		return doubtCursors(key, set.Find(text))
 	}
-	matches := set.FindUnder(key, text)
+	matches := doubtCursors(key, set.FindUnder(key, text))
 	if !namesCredential(key) || !isGiven(text) || strings.HasPrefix(text, "apr_") {
 		return matches
 	}
@@ -74,6 +80,21 @@ func Find(set *scan.Set, key, text string) []scan.Match {
 		}
 	}
 	return []scan.Match{whole}
+}
+
+const jwtKind = "jwt"
+
+var cursorName = scan.Lazy(`(?i)(?:(?:page|paging|pagination|next|continuation|skip|delta|sync)[ _.-]?token|cursor)(?:\\?["']? ?[:=] ?\\?["']?)?$`)
+
+// doubtCursors makes a JWT vague if its name is that of a place in a list, since some services sign their cursors. A
+// match that has no kind yet is a JWT.
+func doubtCursors(name string, matches []scan.Match) []scan.Match {
+	for i, m := range matches {
+		if (m.Kind == "" || m.Kind == jwtKind) && cursorName().MatchString(name) {
+			matches[i].Kind, matches[i].Doubt = jwtKind, scan.Vague
+		}
+	}
+	return matches
 }
 
 func namesCredential(key string) bool {

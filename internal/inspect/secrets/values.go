@@ -8,6 +8,7 @@ import (
 
 var (
 	placeholderValue = scan.Lazy(`(?i)^(?:\[REDACTED:[\w.:-]+\]|\**REDACTED\**|<[^>]*>(?::<[^>]*>)?|\$\{?[a-z_][\w.]*\}|\$[a-z_]+|\$?\{\{.*\}\}|\{[\w.]*\}|%\(?\w*\)?[sv%]|\*+|x+|\.+|•+|…)$`)
+	manualPassword   = scan.Lazy(`^(?:pass|password|PASSWORD|(?i:\[?your[_-]?password\]?))$`)
 	// wordBreak is how names in code divide their words. A key of one case has runs of letters between its digits, too.
 	wordBreak = scan.Lazy(`[a-z][A-Z]|[_./]`)
 	nameWord  = scan.Lazy(`[A-Z]?[a-z]{3,}|[A-Z][a-z]{2}|By|Id|No|Of|To`)
@@ -18,7 +19,7 @@ var (
 func isGiven(value string) bool { return value != "" && !placeholderValue().MatchString(value) }
 
 // isLogin is isGiven for what follows a user's name, where manuals write "user:password".
-func isLogin(value string) bool { return isGiven(value) && value != "password" }
+func isLogin(value string) bool { return isGiven(value) && !manualPassword().MatchString(value) }
 
 // isName reports whether value is a name in code, such as v2.ParseOauth2Token: four fifths of it are words,
 // not counting a number at its end.
