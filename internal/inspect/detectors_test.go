@@ -40,7 +40,7 @@ func TestANamedValueIsRedactedWholeAndNothingElseIs(t *testing.T) {
 		},
 		key: {
 			`{"token":"§"}`, "(/v1?access_token=§)", "token=§, then", "{token: §}", "--token §", "My API key is §.", "<apiKey>§</apiKey>",
-			"**API key:** `§`", `headers["X-Api-Key"] = "§"`, "ENCRYPTION_KEY=§",
+			"**API key:** `§`", `headers["X-Api-Key"] = "§"`, "ENCRYPTION_KEY=§", "MAILER_KEY=§", `CI_TOKEN = "§"`, "X-Acme-Token: §",
 		},
 		"swordfish":                             {"DB_PASSWORD=§", "SMTP_PASS=§", "JWT_SECRET=§", "POSTGRES_PASSWORD: §", `{"password": "§"}`},
 		"correct-horse-battery-staple":          {"DB_PASSWORD=§", "password: §"},

@@ -91,6 +91,7 @@ func TestOrdinaryDataUnderNamesLikeKeyAndTokenIsNeverChangedOrBlocked(t *testing
 		`{"key_algorithm": "EC_secp384r1", "yaml": "key_algorithm: EC_secp384r1"}`,
 		`{"nextPageToken": "` + signed + `", "cursor": "` + signed + `"}`,
 		`{"readme": "Set postgres://user:pass@localhost/db and AKIAIOSFODNN7EXAMPLE"}`,
+		`{"env": "FIGMA_FILE_KEY=§ NEXT_TOKEN=§"}`,
 		`{"image": "iVBORw0KGgo/EAAAb3Jk9QzL0pX7mN2vB5cT8yU1iO4aS6dF+AAAA"}`,
 	} {
 		data = strings.ReplaceAll(data, "§", opaque)

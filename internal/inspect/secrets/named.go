@@ -42,8 +42,9 @@ var (
 	nextField = scan.Lazy(`[&;,][\w-]+[=:]|;[A-Z][a-z]+$|[,;)}]$`)
 	lineStart = scan.Lazy(`(?:^|\n)[ \t-]*(?:export )?[\w.]*$`)
 	// keyCredential is the end of a name that is given to credentials and not to ids or positions.
-	keyCredential = scan.Lazy(`(?i)(?:secret|(?:^|[^\w.-]|--)token|(?:api|access|auth|secret|private|master|signing|encryption|license|subscription)[ _.-]?key|` +
+	keyCredential = scan.Lazy(`(?i)(?:secret|\bx-[a-z-]+-token|(?:^|[^\w.-]|--)token|(?:api|access|auth|secret|private|master|signing|encryption|license|subscription)[ _.-]?key|` +
 		`(?:api|access|auth|bearer|bot|private|refresh|secret|security|session)[ _.-]?token)$`)
+	openKey    = scan.Lazy(`(?:PUBLIC|PUB|PUBLISHABLE|SITE|FILE|OBJECT|S3|PROJECT|ISSUE|SPACE)_$`)
 	keyPurpose = scan.Lazy(`(?i)(?:\bmy|api|access|app|auth|secret|private|master|signing|encryption|license|subscription)[ _.-]?$`)
 )
 
@@ -118,7 +119,7 @@ func assigned(secret func(assignment) bool) func(scan.Candidate) []scan.Match {
 func pickKey(c scan.Candidate) []scan.Match {
 	var certain bool
 	matches := assigned(func(a assignment) bool {
-		certain = keyCredential().MatchString(a.before+a.name) || a.name == "TOKEN" && a.isVariable()
+		certain = keyCredential().MatchString(a.before+a.name) || a.name == "TOKEN" && strings.HasSuffix(a.before, "_") || a.isKeyVariable()
 		return isKey(a)
 	})(c)
 	if len(matches) > 0 && !certain {
@@ -175,8 +176,13 @@ func (a assignment) isVariable() bool {
 	return a.name == strings.ToUpper(a.name) && (a.joiner == "=" || strings.HasSuffix(a.joiner, "value: ") || a.joiner == ": " && strings.HasSuffix(a.before, "_"))
 }
 
+// isKeyVariable reports whether it is an environment variable such as MAILER_KEY, whose name does not call it public or an id.
+func (a assignment) isKeyVariable() bool {
+	return a.name == "KEY" && a.joiner == "=" && strings.HasSuffix(a.before, "_") && !openKey().MatchString(a.before)
+}
+
 func isKey(a assignment) bool {
 	name := a.before[len(strings.TrimRightFunc(strings.TrimSuffix(a.before, " "), inName)):] + a.name
 	return isRandom(a.value) && !words().MatchString(a.value) && !isName(a.value) && (a.quoted || !identifier().MatchString(a.value) || !strings.ContainsAny(a.value, "._")) &&
-		(!strings.EqualFold(a.name, "key") || keyPurpose().MatchString(a.before)) && !isID(name+"="+a.value, a.value)
+		(!strings.EqualFold(a.name, "key") || keyPurpose().MatchString(a.before) || a.isKeyVariable()) && !isID(name+"="+a.value, a.value)
 }
