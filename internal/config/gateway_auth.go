@@ -33,12 +33,15 @@ func (r *reader) upstreamAuth(n *yamldoc.Node, plaintext bool) upstream.Auth {
 	}
 	if n := section.Get("oauth"); n != nil {
 		auth.OAuth = r.upstreamOAuth(n, plaintext)
+		if auth.OAuth.Exchange && auth.Delegated {
+			r.Errorf(section.Get("delegated").Pos, `a call carries either a delegated token or an exchanged one; remove "delegated" or "exchange"`)
+		}
 	}
 	return auth
 }
 
 func (r *reader) upstreamOAuth(n *yamldoc.Node, plaintext bool) *upstream.OAuth {
-	section := r.Keys(n, "oauth", "token_url", "client_id", "client_secret_file", "refresh_token_file", "scopes", "params")
+	section := r.Keys(n, "oauth", "token_url", "client_id", "client_secret_file", "refresh_token_file", "scopes", "params", "exchange")
 	r.Require(n, "oauth", "token_url", "client_id")
 	oauth := &upstream.OAuth{
 		TokenURL:         r.upstreamURL(section.Get("token_url"), plaintext),
@@ -46,6 +49,10 @@ func (r *reader) upstreamOAuth(n *yamldoc.Node, plaintext bool) *upstream.OAuth 
 		ClientSecretFile: r.path(section.Get("client_secret_file")),
 		RefreshTokenFile: r.path(section.Get("refresh_token_file")),
 		Scopes:           r.Strings(section.Get("scopes")),
+		Exchange:         r.Bool(section.Get("exchange")),
+	}
+	if oauth.Exchange && oauth.RefreshTokenFile != "" {
+		r.Errorf(section.Get("refresh_token_file").Pos, `an exchange uses each caller's token and the client's secret; remove "refresh_token_file"`)
 	}
 	if oauth.RefreshTokenFile == "" {
 		r.Require(n, "oauth with no refresh token", "client_secret_file")
@@ -53,6 +60,9 @@ func (r *reader) upstreamOAuth(n *yamldoc.Node, plaintext bool) *upstream.OAuth 
 		r.Errorf(extra.Pos, `a refresh token has what it was issued for; remove "scopes" and "params"`)
 	}
 	for _, f := range r.Entries(section.Get("params")) {
+		if oauth.Exchange && (f.Name == "grant_type" || f.Name == "subject_token" || f.Name == "scope") {
+			r.Errorf(f.Pos, `the gateway sets this parameter of an exchange itself; remove it, and list any scopes under "scopes"`)
+		}
 		if oauth.Params == nil {
 			oauth.Params = map[string]string{}
 		}

@@ -62,8 +62,10 @@ func TestTheAPIPagesExamplesPrintWhatItShows(t *testing.T) {
 func TestTheConfigurationPagesExamplesLoad(t *testing.T) {
 	t.Setenv("AGENT_KEY_SHA256", strings.Repeat("12", 32))
 	t.Setenv("DANA_KEY_SHA256", strings.Repeat("34", 32))
+	t.Setenv("ANA_KEY_SHA256", strings.Repeat("56", 32))
+	t.Setenv("OPS_KEY_SHA256", strings.Repeat("78", 32))
 	t.Setenv("REDIS_PASSWORD", "example")
-	blocks := codeBlock.FindAllStringSubmatch(apptest.File(t, "docs/configuration.md"), -1)
+	blocks := codeBlock.FindAllStringSubmatch(apptest.File(t, "docs/configuration.md")+apptest.File(t, "docs/gateway-credentials.md"), -1)
 	if len(blocks) == 0 {
 		t.Fatal("the page has no examples")
 	}

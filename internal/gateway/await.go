@@ -28,7 +28,13 @@ func (r *run) await() error {
 		<-r.active.Done()
 		return r.active.Err()
 	}
-	if r.config.Now().Before(r.task.Claims.Expires) {
+	var lacking string
+	switch u := r.config.Catalogue().Upstreams[r.task.Upstream]; {
+	case !r.config.Now().Before(r.task.Claims.Expires):
+		lacking = "your access token has expired"
+	case u != nil && u.Exchanges && r.bearer.Reveal() == "":
+		lacking = "the agent needs your access token, which the gateway does not store"
+	default:
 		return r.decideAgain()
 	}
 	if approval.GetState() != pdpv1.ApprovalState_APPROVAL_STATE_APPROVED {
@@ -42,7 +48,7 @@ func (r *run) await() error {
 	}
 	return r.held(func(t *tasks.Task) a2a.Event {
 		t.Phase = tasks.Stale
-		return status(t, a2a.TaskStateAuthRequired, "This has been approved, but your access token has expired. Send any message on this task "+
+		return status(t, a2a.TaskStateAuthRequired, "This has been approved, but "+lacking+". Send any message on this task "+
 			"with a fresh token, and the approved message goes ahead as it was; or cancel the task.")
 	})
 }

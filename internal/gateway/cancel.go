@@ -95,10 +95,8 @@ func (g *Gateway) agent(ctx context.Context, t *tasks.Task, token *identity.Toke
 	if u == nil {
 		return nil, nil, &upstream.Error{Message: "The agent behind this skill is no longer configured."}
 	}
-	if u.Audience != "" {
-		ctx = upstream.WithCaller(ctx, upstream.Caller{Mint: func() (string, error) { return g.config.Mint(token, u.Name, u.Audience) }})
-	}
-	return ctx, u, nil
+	mint := func() (string, error) { return g.config.Mint(token, u.Name, u.Audience) }
+	return upstream.WithCaller(ctx, upstream.Caller{Mint: mint, Bearer: token.Bearer.Reveal()}), u, nil
 }
 
 func (g *Gateway) cancelRemote(ctx context.Context, t *tasks.Task, token *identity.Token) error {

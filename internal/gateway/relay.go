@@ -109,7 +109,7 @@ type received struct {
 func (r *run) relay(heard func(), call func(context.Context, upstream.Agent) iter.Seq2[a2a.Event, error]) error {
 	ctx, hangUp := context.WithCancel(r.ctx)
 	defer hangUp()
-	ctx, u, err := r.agent(ctx, r.task, r.task.Claims.Token)
+	ctx, u, err := r.agent(ctx, r.task, r.token())
 	if err != nil {
 		return err
 	}

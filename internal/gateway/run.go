@@ -15,6 +15,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/gateway/screen"
 	"github.com/agentpdp/agentpdp/internal/gateway/tasks"
 	"github.com/agentpdp/agentpdp/internal/gateway/upstream"
+	"github.com/agentpdp/agentpdp/internal/identity"
 	"github.com/agentpdp/agentpdp/internal/store"
 )
 
@@ -28,6 +29,8 @@ type run struct {
 	// progressed is when the upstream last showed that it is at work on the task.
 	progressed time.Time
 	answer     *screen.Answer
+	// bearer is the token that began this turn. It is never stored, so a run that was taken over has none.
+	bearer identity.Bearer
 
 	// ctx ends when the task is no longer this run's, and active when it is only to be withdrawn.
 	ctx, active context.Context
@@ -46,7 +49,7 @@ func (g *Gateway) hand(ctx context.Context, c *tasks.Change, outgoing *a2a.SendM
 	if g.life.Err() != nil {
 		return errStopping
 	}
-	r := &run{Gateway: g, task: c.After, progressed: time.Now()}
+	r := &run{Gateway: g, task: c.After, bearer: c.After.Claims.Bearer, progressed: time.Now()}
 	c.After.Runner, c.After.Run = g.runner, c.After.Run+1
 	// toSend says that the change takes a caller's message that is to go to the upstream, now or once it is approved.
 	toSend := outgoing != nil && c.After.Phase != tasks.Withdrawing
@@ -84,6 +87,13 @@ func (g *Gateway) hand(ctx context.Context, c *tasks.Change, outgoing *a2a.SendM
 		}
 	})
 	return err
+}
+
+// token returns the caller's, with the text that a head loses when it is read again from the store.
+func (r *run) token() *identity.Token {
+	token := *r.task.Claims.Token
+	token.Bearer = r.bearer
+	return &token
 }
 
 // watch ends the run's contexts when someone else changes the task.
@@ -250,7 +260,7 @@ func (r *run) withdraw() error {
 		ctx = upstream.ForOperator(ctx)
 	}
 	for deadline := time.Now().Add(6 * patience); r.task.RemoteTask != ""; {
-		err := r.cancelRemote(ctx, r.task, r.task.Claims.Token)
+		err := r.cancelRemote(ctx, r.task, r.token())
 		failure, refused := errors.AsType[*upstream.Error](err)
 		if err == nil || errors.Is(err, a2a.ErrTaskNotCancelable) || errors.Is(err, a2a.ErrTaskNotFound) {
 			break

@@ -24,6 +24,22 @@ type Token struct {
 	// Key is set for a token that was created with a person's key, and for those delegated from it. Such a token must pass
 	// through Keys.Current at each use.
 	Key *KeyOrigin
+	// Bearer is the token as it was presented. A Token that has been read from the store has none.
+	Bearer Bearer
+}
+
+// Bearer holds a token's text in such a way that printing, logging or encoding it shows nothing of the text.
+type Bearer struct{ text *string }
+
+// NewBearer wraps a token's text.
+func NewBearer(text string) Bearer { return Bearer{&text} }
+
+// Reveal returns the text, which is empty for the zero value.
+func (b Bearer) Reveal() string {
+	if b.text == nil {
+		return ""
+	}
+	return *b.text
 }
 
 // KeyIssuer is the issuer of the tokens that are created with people's keys. It is the same on every replica.

@@ -49,6 +49,8 @@ type Options struct {
 	apptest.Options
 	// Upstreams is the entries of gateway.upstreams, and Settings any more of the section's keys, both not indented.
 	Upstreams, Settings string
+	// NoIssuer leaves the deployment's own issuer untrusted, so that Options.Config may list others, or none.
+	NoIssuer bool
 }
 
 // Deployment is what replicas share.
@@ -75,7 +77,10 @@ func New(tb testing.TB, options Options) *Deployment {
 	app.Policy = cmp.Or(app.Policy, Policy)
 	app.Keys = map[string]string{Approver: "person: {id: dana, tenant: acme, roles: [manager]}"}
 	maps.Copy(app.Keys, options.Keys)
-	app.Config += "\n" + issuer.Config() + "\ngateway:\n  audience: " + Audience + indent(options.Settings, "  ") + "\n"
+	if !options.NoIssuer {
+		app.Config += "\n" + issuer.Config()
+	}
+	app.Config += "\ngateway:\n  audience: " + Audience + indent(options.Settings, "  ") + "\n"
 	if options.Upstreams != "" {
 		app.Config += "  upstreams:" + indent(options.Upstreams, "    ") + "\n"
 	}

@@ -223,7 +223,7 @@ func (a *a2aAgent) Cancel(ctx context.Context, id a2a.TaskID) error {
 	err := a.cancel(ctx, id)
 	failed, ok := errors.AsType[*Error](err)
 	refused := ok && !failed.Passing && !errors.Is(err, a2a.ErrTaskNotFound) && !errors.Is(err, a2a.ErrTaskNotCancelable)
-	if !refused || !a.link.delegated || ctx.Value(operatorKey{}) == nil {
+	if !refused || !a.link.perCaller() || ctx.Value(operatorKey{}) == nil {
 		return err
 	}
 	// An upstream that shows a task only to its owner says that there is none, which must not pass for its having ended.

@@ -22,9 +22,15 @@ type OAuth struct {
 	TokenURL, ClientID                 string
 	ClientSecretFile, RefreshTokenFile string
 	Scopes                             []string
-	// Params are added to a client credentials request, such as audience or resource.
+	// Params are added to a client credentials request or an exchange, such as audience or resource.
 	Params map[string]string
+	// Exchange sends each call with a token for which the caller's own was traded, by RFC 8693. The client credentials
+	// grant then serves only to read the card, to list the tools, and to cancel for an operator.
+	Exchange bool
 }
+
+// exchanges reports whether calls need the caller's own token.
+func (a Auth) exchanges() bool { return a.OAuth != nil && a.OAuth.Exchange }
 
 // Caller is what an upstream's credential can be made from, for calls that are made on someone's behalf.
 type Caller struct {

@@ -48,6 +48,8 @@ type Upstream struct {
 	MCP bool
 	// Audience, unless empty, is that of the delegated tokens that it is called with.
 	Audience string
+	// Exchanges says that it can be called only with Caller.Bearer.
+	Exchanges bool
 	// Pipeline names the inspection of what goes to it and comes back.
 	Pipeline string
 	// Timeout is Config.Timeout.

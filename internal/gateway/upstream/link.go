@@ -38,7 +38,9 @@ type link struct {
 	// fixed is an Authorization header that never changes, and password the one in it, if any.
 	fixed, password string
 	oauth           *oauthTokens
-	delegated       bool
+	// exchange is set beside oauth, which then serves only the gateway's own requests.
+	exchange  *exchanger
+	delegated bool
 }
 
 func newLink(c *Config, read files, options Options) (*link, error) {
@@ -59,7 +61,9 @@ func newLink(c *Config, read files, options Options) (*link, error) {
 		l.password = read[auth.Basic.PasswordFile]
 		l.fixed = "Basic " + base64.StdEncoding.EncodeToString([]byte(auth.Basic.Username+":"+l.password))
 	case auth.OAuth != nil:
-		l.oauth, err = newOAuthTokens(c, read, options)
+		if l.oauth, err = newOAuthTokens(c, read, options); err == nil && auth.exchanges() {
+			l.exchange = newExchanger(l.oauth, auth.OAuth.Params)
+		}
 	}
 	return l, err
 }
@@ -83,6 +87,9 @@ func (l *link) inherit(old *link) {
 		l.oauth.held = old.oauth.held
 	}
 }
+
+// perCaller reports whether each caller's calls carry a credential of their own.
+func (l *link) perCaller() bool { return l.delegated || l.exchange != nil }
 
 func (l *link) close() { l.transport.CloseIdleConnections() }
 
@@ -165,8 +172,14 @@ func (l *link) authorization(ctx context.Context, u *url.URL, refused string) (h
 			return "", 0, undelegated(err)
 		}
 		return "Bearer " + token, 0, nil
+	case l.exchange != nil && ctx.Value(ownKey{}) == nil:
+		header, err = l.exchange.header(ctx, callerOf(ctx).Bearer, refused)
+		return header, 1, err
 	case l.oauth != nil:
 		header, err = l.oauth.header(ctx, refused)
+		if failure, ok := errors.AsType[*Error](err); ok && l.exchange != nil {
+			return "", 0, &Error{Message: noOwnToken, Cause: failure.Cause, Passing: true}
+		}
 		if l.oauth.shared != nil {
 			return header, 2, err // The first may be another replica's, and no newer than the refusal.
 		}

@@ -54,7 +54,7 @@ func (m *member) list(offer *Offer, checked time.Time, problem string, screen fu
 	c := &m.config
 	u := &Upstream{
 		Name: c.Name, MCP: c.MCP, Pipeline: cmp.Or(c.Pipeline, DefaultPipeline), Agent: m.source, Checked: checked, Problem: problem,
-		Unread: offer == nil, Timeout: c.Timeout, Changed: m.announce,
+		Unread: offer == nil, Timeout: c.Timeout, Changed: m.announce, Exchanges: c.Auth.exchanges(),
 	}
 	l := &listing{upstream: u, pins: map[string]string{}}
 	if c.Auth.Delegated {

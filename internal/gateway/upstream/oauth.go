@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"reflect"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -68,7 +69,9 @@ func newOAuthTokens(c *Config, read files, options Options) (*oauthTokens, error
 		client: &http.Client{Transport: transport, CheckRedirect: noRedirects, Timeout: options.Timeout},
 	}
 	for name, value := range auth.Params {
-		o.config.EndpointParams.Set(name, value)
+		if !auth.Exchange || !strings.HasSuffix(name, "_token_type") { // Those belong to an exchange alone.
+			o.config.EndpointParams.Set(name, value)
+		}
 	}
 	o.held.grant.Store(&grant{Refresh: o.firstRefresh})
 	if o.firstRefresh != "" && options.Store != nil {
@@ -136,9 +139,8 @@ func (o *oauthTokens) fetch(ctx context.Context, last *grant) (_ *grant, err err
 		client := oauth2.Config{ClientID: config.ClientID, ClientSecret: config.ClientSecret, Endpoint: oauth2.Endpoint{TokenURL: config.TokenURL}}
 		token, err = client.TokenSource(ctx, &oauth2.Token{RefreshToken: last.Refresh}).Token()
 	}
-	// The rest of an issuer's answer may quote the credential.
 	if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
-		return nil, fmt.Errorf("the token endpoint answered with HTTP status %d and the error %.40q", refusal.Response.StatusCode, refusal.ErrorCode)
+		return nil, refusedGrant(refusal)
 	} else if err != nil {
 		return nil, err
 	}
@@ -152,4 +154,9 @@ func (o *oauthTokens) fetch(ctx context.Context, last *grant) (_ *grant, err err
 		next.Renew = next.Expires.Add(-min(renewAhead, life/2))
 	}
 	return next, nil
+}
+
+// refusedGrant keeps only the status and the error code, since the rest of an issuer's answer may quote the credential.
+func refusedGrant(refusal *oauth2.RetrieveError) error {
+	return fmt.Errorf("the token endpoint answered with HTTP status %d and the error %.40q", refusal.Response.StatusCode, refusal.ErrorCode)
 }

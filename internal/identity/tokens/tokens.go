@@ -166,10 +166,11 @@ func (v *Verifier) current(ctx context.Context, raw string) (*verified, error) {
 		if e, err = v.verify(ctx, raw, now); err != nil {
 			return nil, err
 		}
+		raw = strings.Clone(raw) // It may be a slice of a whole request.
+		e.token.Bearer = identity.NewBearer(raw)
 		// A fetch may have taken seconds.
 		if now = v.now(); now.Before(e.token.Expires) {
-			// raw may be a slice of a whole request.
-			v.cache.Set(strings.Clone(raw), e)
+			v.cache.Set(raw, e)
 		}
 	}
 	switch {

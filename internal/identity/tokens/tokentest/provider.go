@@ -19,6 +19,9 @@ import (
 	"golang.org/x/oauth2"
 )
 
+// ExchangeGrant is RFC 8693's. The provider trades one of its own access tokens for another with the same subject.
+const ExchangeGrant = "urn:ietf:params:oauth:grant-type:token-exchange"
+
 // ProviderOptions describes a Provider.
 type ProviderOptions struct {
 	// Users maps each user's name to the claims that their access tokens gain.
@@ -37,6 +40,8 @@ type ProviderClient struct {
 	RedirectURL string `json:"redirectURL"`
 	// Audience is that of its access tokens when it asks for no other resource.
 	Audience string `json:"audience"`
+	// Grants replaces the code flow with others: client_credentials, and ExchangeGrant.
+	Grants []string `json:"grants,omitempty"`
 }
 
 // Provider is npm's oidc-provider in a process of its own; `make oidc-provider` installs it. Its sign-in page has one

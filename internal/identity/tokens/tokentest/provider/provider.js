@@ -1,11 +1,11 @@
 // An OpenID provider on a free loopback port. It takes its settings as JSON in its one argument, prints its URL, and
 // ends when its standard input closes. Its sign-in page asks for a user's name and no password.
-import { generateKeyPairSync, randomUUID } from 'node:crypto';
+import { generateKeyPairSync, randomUUID, verify } from 'node:crypto';
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { text } from 'node:stream/consumers';
 
-import Provider from 'oidc-provider';
+import Provider, { errors } from 'oidc-provider';
 
 const { users, clients, scope } = JSON.parse(process.argv[2]);
 
@@ -14,6 +14,7 @@ await once(server, 'listening');
 const issuer = `http://127.0.0.1:${server.address().port}`;
 
 const hour = 3600;
+const { privateKey, publicKey } = generateKeyPairSync('rsa', { modulusLength: 2048 });
 const provider = new Provider(issuer, {
   clients: clients.map((client) => ({
     client_id: client.id,
@@ -22,14 +23,16 @@ const provider = new Provider(issuer, {
     // A native client's loopback redirect may have any port, and a replica's is not known until it starts.
     application_type: 'native',
     redirect_uris: [client.redirectURL],
+    ...(client.grants && { grant_types: client.grants, response_types: [], redirect_uris: [] }),
   })),
-  jwks: { keys: [generateKeyPairSync('rsa', { modulusLength: 2048 }).privateKey.export({ format: 'jwk' })] },
+  jwks: { keys: [privateKey.export({ format: 'jwk' })] },
   cookies: { keys: [randomUUID()] },
   pkce: { required: () => true },
-  ttl: { AccessToken: hour, IdToken: hour, Interaction: hour, Session: hour, Grant: hour },
+  ttl: { AccessToken: hour, ClientCredentials: hour, IdToken: hour, Interaction: hour, Session: hour, Grant: hour },
   findAccount: (_, id) => users[id] && { accountId: id, claims: () => ({ sub: id }) },
   extraTokenClaims: (_, token) => users[token.accountId],
   features: {
+    clientCredentials: { enabled: true },
     devInteractions: { enabled: false },
     resourceIndicators: {
       enabled: true,
@@ -39,6 +42,20 @@ const provider = new Provider(issuer, {
     },
   },
 });
+
+// The library has no token exchange of its own. It authenticates the client, checks its grants and signs the token.
+const accessTokenType = 'urn:ietf:params:oauth:token-type:access_token';
+provider.registerGrantType('urn:ietf:params:oauth:grant-type:token-exchange', async (ctx) => {
+  const { client, params } = ctx.oidc;
+  const [header, payload, signature = ''] = params.subject_token.split('.');
+  const signed = verify('sha256', Buffer.from(`${header}.${payload}`), publicKey, Buffer.from(signature, 'base64url'));
+  if (!signed || params.subject_token_type !== accessTokenType) {
+    throw new errors.InvalidRequest('the subject token is not an access token of this provider');
+  }
+  const token = new provider.AccessToken({ accountId: JSON.parse(Buffer.from(payload, 'base64url')).sub, client, scope: params.scope });
+  token.resourceServer = new provider.ResourceServer(params.resource, { audience: params.resource, scope, accessTokenFormat: 'jwt' });
+  ctx.body = { access_token: await token.save(), issued_token_type: accessTokenType, token_type: 'Bearer', expires_in: token.expiration };
+}, ['subject_token', 'subject_token_type', 'requested_token_type', 'resource', 'scope']);
 
 async function signIn(req, res) {
   const { params } = await provider.interactionDetails(req, res);
