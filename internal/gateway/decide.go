@@ -71,6 +71,10 @@ func (in *inquiry) decide(ctx context.Context, questions []*question) (d *pdpv1.
 func (in *inquiry) obstacle(ctx context.Context, questions []*question, grants map[*question]*pdpv1.Decision) (*pdpv1.Decision, error) {
 	var doubtful []*question
 	for _, q := range questions {
+		if q.objection != nil {
+			doubtful = slices.Insert(doubtful, 0, q)
+			continue
+		}
 		d, err := in.send(ctx, q, true)
 		switch {
 		case err != nil:

@@ -47,9 +47,14 @@ func (g *Gateway) callQuestions(call ProxyCall) []*question {
 		return []*question{own}
 	}
 	if asksApproval(own.policy, gate.permission) {
-		// The gateway's permission has no arguments of its own, and its approval must still be for this call alone.
+		// The gateway's permission has no arguments of its own, and its approval must still be for this call alone. No schema
+		// describes a call, so its sensitive values are masked here. A mask binds as well as the value does.
+		shown := own.arguments
+		if permission := own.policy.Permission(own.permission); permission != nil {
+			shown = permission.Arguments.Shape.Mask(shown, g.config.Secrets.Hasher("masks").Sum)
+		}
 		gate.call = &structpb.Struct{Fields: maps.Clone(own.call.GetFields())}
-		gate.call.Fields["arguments"] = structpb.NewStructValue(own.arguments)
+		gate.call.Fields["arguments"] = structpb.NewStructValue(shown)
 	}
 	return []*question{gate, own}
 }

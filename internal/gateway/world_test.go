@@ -183,24 +183,27 @@ type world struct {
 // each runs a test on both stores.
 func each(t *testing.T, test func(*world), rules ...string) {
 	t.Parallel()
-	storetest.Each(t, func(t *testing.T, a, b store.Store) {
-		w := &world{T: t, other: b, passed: &atomic.Int64{}, agent: &agent{calls: make(chan *call, 100), cancelled: make(chan a2a.TaskID, 100)}}
-		var err error
-		w.trail, err = audit.Open(audit.Config{JournalDir: t.TempDir(), Store: a, Secrets: ring(), Now: w.now, Log: slog.New(slog.DiscardHandler)})
-		w.ok(err)
-		t.Cleanup(func() { w.ok(w.trail.Close(context.Background())) })
-		text := office
-		for _, rule := range rules {
-			text += "  - {" + rule + "}\n"
-		}
-		w.service, err = authorize.New(t.Context(), authorize.Config{
-			Store: a, Secrets: ring(), Audit: w.trail, PublicURL: "https://pdp.example", Now: w.now, Log: slog.New(slog.DiscardHandler),
-		}, decidetest.ParsePolicy(t, text))
-		w.ok(err)
-		w.ok(w.service.SetPipelines(map[string]inspect.Settings{"none": {}}))
-		w.background(w.service.Run)
-		test(w.replica(a).as("acme", "ana", "bot"))
-	})
+	storetest.Each(t, func(t *testing.T, a, b store.Store) { test(newWorld(t, a, b, rules...)) })
+}
+
+// newWorld takes two handles on one store.
+func newWorld(t *testing.T, a, b store.Store, rules ...string) *world {
+	w := &world{T: t, other: b, passed: &atomic.Int64{}, agent: &agent{calls: make(chan *call, 100), cancelled: make(chan a2a.TaskID, 100)}}
+	var err error
+	w.trail, err = audit.Open(audit.Config{JournalDir: t.TempDir(), Store: a, Secrets: ring(), Now: w.now, Log: slog.New(slog.DiscardHandler)})
+	w.ok(err)
+	t.Cleanup(func() { w.ok(w.trail.Close(context.Background())) })
+	text := office
+	for _, rule := range rules {
+		text += "  - {" + rule + "}\n"
+	}
+	w.service, err = authorize.New(t.Context(), authorize.Config{
+		Store: a, Secrets: ring(), Audit: w.trail, PublicURL: "https://pdp.example", Now: w.now, Log: slog.New(slog.DiscardHandler),
+	}, decidetest.ParsePolicy(t, text))
+	w.ok(err)
+	w.ok(w.service.SetPipelines(map[string]inspect.Settings{"none": {}}))
+	w.background(w.service.Run)
+	return w.replica(a).as("acme", "ana", "bot")
 }
 
 func ring() *secret.Ring { return secret.NewRing(secret.Secret{}) }
