@@ -1,0 +1,178 @@
+package mcpclient
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/cenkalti/backoff/v7"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/agentpdp/agentpdp/internal/gateway/mcpwire"
+)
+
+// Deliver takes a message that belongs to no call, and reports whether it had room for it. It must not block.
+type Deliver func(from *Session, message *mcpwire.Message) bool
+
+type listener struct{ deliver Deliver }
+
+// Listen gives deliver what the server sends in a client's session outside any call, and the changes of its prompts
+// and resources. It returns at once, and listens until ctx ends. It starts no session.
+func (s *Server) Listen(ctx context.Context, client *Client, deliver Deliver) {
+	config := s.config.Load()
+	key, l := config.key(client), &listener{deliver}
+	s.mu.Lock()
+	if s.listeners[key] == nil {
+		s.listeners[key] = map[*listener]bool{}
+	}
+	s.listeners[key][l] = true
+	s.mu.Unlock()
+	context.AfterFunc(ctx, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if delete(s.listeners[key], l); len(s.listeners[key]) == 0 {
+			delete(s.listeners, key)
+		}
+	})
+	if config.Command == nil {
+		go s.follow(ctx, client, key)
+	}
+}
+
+// follow holds the stream of a client's HTTP session open, whichever replica starts that session and whenever it does.
+func (s *Server) follow(ctx context.Context, client *Client, key sessionKey) {
+	started := s.records.store.Watch(ctx, s.records.name(key))
+	for ctx.Err() == nil {
+		release := func() {}
+		if session := s.Existing(ctx, client); session != nil && session.remoteID() != "" {
+			release = session.holdStream(ctx)
+		}
+		select {
+		case <-started:
+		case <-ctx.Done():
+		}
+		release()
+	}
+}
+
+func (s *Server) hasListener(key sessionKey) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.listeners[key]) > 0
+}
+
+// broadcast gives a message to the listeners of a session, and reports whether one took it. A request goes to only
+// one. What the gateway's own session announces concerns the whole server, so it goes to every listener.
+func (s *Server) broadcast(from *Session, message *mcpwire.Message) (taken bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	groups := map[sessionKey]map[*listener]bool{from.key: s.listeners[from.key]}
+	if from.profile != nil && message.Params == nil && !message.IsRequest() {
+		groups = s.listeners
+	}
+	for _, group := range groups {
+		for l := range group {
+			if taken = l.deliver(from, message) || taken; taken && message.IsRequest() {
+				return true
+			}
+		}
+	}
+	return taken
+}
+
+// stream is an HTTP session's own event stream, on which a server sends what belongs to no request. A server allows
+// one for each session, so a replica holds it only while someone there needs it.
+type stream struct {
+	holders int
+	// stop is nil while the stream is closed, and opened is closed once the server has answered the first request for it.
+	stop   context.CancelFunc
+	opened chan struct{}
+}
+
+const (
+	// streamLinger keeps a stream open between calls that follow each other.
+	streamLinger = 5 * time.Second
+	// streamPatience is how long a call waits for the stream. Some servers send no headers until they have an event.
+	streamPatience = 250 * time.Millisecond
+)
+
+// holdStream keeps the session's stream open until release is called.
+func (s *Session) holdStream(ctx context.Context) (release func()) {
+	if s.remoteID() == "" {
+		return func() {}
+	}
+	s.mu.Lock()
+	if s.stream.holders++; s.stream.stop == nil {
+		streaming, stop := context.WithCancel(s.life)
+		opened := make(chan struct{})
+		s.stream.stop, s.stream.opened = stop, opened
+		done := sync.OnceFunc(func() { close(opened) })
+		time.AfterFunc(streamPatience, done)
+		go s.readStream(streaming, done)
+	}
+	opened := s.stream.opened
+	s.mu.Unlock()
+	select {
+	case <-opened:
+	case <-ctx.Done():
+	}
+	return func() {
+		time.AfterFunc(streamLinger, func() {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			if s.stream.holders--; s.stream.holders == 0 {
+				s.stream.stop()
+				s.stream.stop = nil
+			}
+		})
+	}
+}
+
+// readStream reads the session's stream until streaming ends, and opens it again when it breaks.
+func (s *Session) readStream(streaming context.Context, opened func()) {
+	retry := backoff.NewExponentialBackOff()
+	for lastID := ""; ; {
+		s.mu.Lock()
+		ctx, cancel := context.WithCancel(s.credentials)
+		s.mu.Unlock()
+		release := context.AfterFunc(streaming, cancel)
+		err := s.getEvents(ctx, lastID, opened, func(message *mcpwire.Message) {
+			retry.Reset()
+			s.receive(message, nil)
+		})
+		release()
+		cancel()
+		if end, ok := errors.AsType[*streamEnd](err); !ok {
+			lastID = ""
+		} else if end.lastID != "" {
+			lastID = end.lastID
+		}
+		if statusOf(err) == http.StatusMethodNotAllowed || !pause(streaming, retry.NextBackOff()) {
+			return
+		}
+	}
+}
+
+// hearChanges has the gateway's own session listen for changes of the server's lists, for as long as it lasts.
+func (s *Session) hearChanges(ctx context.Context) {
+	var wanted mcpwire.Object
+	for _, list := range []string{"tools", "prompts", "resources"} {
+		if s.profile.Capabilities.Object(list).Get("listChanged").Kind() == 't' {
+			wanted = wanted.With(list+"ListChanged", jsontext.Value("true"))
+		}
+	}
+	switch {
+	case wanted == nil:
+	case s.remoteID() != "":
+		s.holdStream(ctx)
+	case s.Stateless() || s.profile.stateless:
+		listening := s
+		if !s.Stateless() {
+			// The server gives no session ids, so only the stateless revision has a stream to listen on.
+			listening = &Session{server: s.server, version: mcpwire.Stateless, life: s.life, end: s.end, profile: s.profile}
+		}
+		listening.start(ctx, gatewayClient(), Request{Method: mcpwire.Listen, Params: mcpwire.Object{{Name: "notifications", Value: wanted.JSON()}}}, false)
+	}
+}
