@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/agentpdp/agentpdp/internal/gateway/upstream"
 	"github.com/agentpdp/agentpdp/internal/yamldoc"
@@ -79,11 +80,18 @@ func (r *reader) upstream(f yamldoc.Field) upstream.Config {
 		r.Errorf(f.Pos, "an upstream's name is a letter and up to 31 more letters, digits and hyphens; "+
 			"it has no underscore, since its skills are published as <upstream>_<id>")
 	}
-	entry := r.Keys(f.Value, "an upstream", "a2a", "mcp", "permission", "data", "dispatches_on_skill", "skills",
-		"auth", "audience", "tls", "card_key", "plaintext", "pipeline")
+	entry := r.Keys(f.Value, "an upstream", "a2a", "mcp", "command", "permission", "data", "dispatches_on_skill", "skills",
+		"auth", "audience", "tls", "card_key", "plaintext", "pipeline", "timeout", "idle_timeout", "resources", "prompts", "sampling",
+		"env", "shared", "max_processes")
 	c := upstream.Config{
 		Name:       f.Name,
-		MCP:        entry.Get("mcp") != nil,
+		MCP:        entry.Get("mcp") != nil || entry.Get("command") != nil,
+		Command:    r.command(entry),
+		Timeout:    r.Duration(entry.Get("timeout")),
+		IdleTimeout:    r.Duration(entry.Get("idle_timeout")),
+		Resources:  r.onePermission(entry.Get("resources")),
+		Prompts:    r.onePermission(entry.Get("prompts")),
+		Sampling:   r.onePermission(entry.Get("sampling")),
 		Permission: r.onePermission(entry.Get("permission")),
 		Data:       r.instanceData(entry.Get("data")),
 		Audience:   r.id(entry.Get("audience")),
@@ -94,15 +102,18 @@ func (r *reader) upstream(f yamldoc.Field) upstream.Config {
 	plaintext := r.Bool(entry.Get("plaintext"))
 	c.Auth = r.upstreamAuth(entry.Get("auth"), plaintext)
 	address := cmp.Or(entry.Get("mcp"), entry.Get("a2a"))
-	if address == nil {
-		r.Errorf(f.Pos, `an upstream needs "a2a" or "mcp", with its URL`)
+	if address == nil && c.Command == nil {
+		r.Errorf(f.Pos, `an upstream needs "a2a" or "mcp", with its URL, or the "command" that starts an MCP server`)
+	}
+	if n := entry.Get("idle_timeout"); c.IdleTimeout > 0 && c.IdleTimeout < time.Second {
+		r.Errorf(n.Pos, "idle_timeout must be at least 1s")
 	}
 	c.URL = r.upstreamURL(address, plaintext || c.Auth == upstream.Auth{})
 	c.Skills = r.skills(entry, &c)
 	if c.Auth.Delegated {
 		c.Audience = cmp.Or(c.Audience, c.URL)
 	}
-	if c.Permission == "" && len(c.Skills) == 0 {
+	if c.Permission == "" && len(c.Skills) == 0 && c.Resources == "" && c.Prompts == "" {
 		r.Errorf(f.Pos, `an upstream needs "permission" or "skills", or nothing of it is published`)
 	}
 	for _, misplaced := range []struct {
@@ -111,6 +122,18 @@ func (r *reader) upstream(f yamldoc.Field) upstream.Config {
 		why  string
 	}{
 		{"a2a", c.MCP, `an upstream is "a2a" or "mcp"`},
+		{"mcp", c.Command != nil, `an MCP server has a URL or a "command"`},
+		{"auth", c.Command != nil, `a process gets its credentials in "env"`},
+		{"tls", c.Command != nil, "a process is not reached over the network"},
+		{"plaintext", c.Command != nil, "a process is not reached over the network"},
+		{"env", c.Command == nil, `only an upstream with a "command" is a process`},
+		{"shared", c.Command == nil, `only an upstream with a "command" is a process`},
+		{"max_processes", c.Command == nil || c.Command.Shared, `only a "command" that is not shared runs more than one process`},
+		{"sampling", c.Command != nil && c.Command.Shared, "a shared process cannot ask a caller for sampling"},
+		{"idle_timeout", !c.MCP, "only an MCP server has sessions"},
+		{"resources", !c.MCP, "only an MCP server has resources"},
+		{"prompts", !c.MCP, "only an MCP server has prompts"},
+		{"sampling", !c.MCP, "only an MCP server asks for sampling"},
 		{"card_key", c.MCP, "an MCP server has no card"},
 		{"dispatches_on_skill", c.MCP, "an MCP server always runs the tool that is named"},
 		{"audience", c.Auth == upstream.Auth{}, "the audience is that of delegated tokens, which need `auth: {delegated: true}`"},

@@ -201,8 +201,8 @@ func (s *Session) exchange(x *Exchange, message *mcpwire.Message, header http.He
 		if !ok {
 			break
 		}
-		if _, tooLong := errors.AsType[*Error](end); tooLong {
-			break
+		if _, dropped := errors.AsType[net.Error](end); !dropped && !errors.Is(end, io.EOF) && !errors.Is(end, io.ErrUnexpectedEOF) {
+			break // An event that was too long would only come again.
 		}
 		if end.lastID != "" {
 			lastID = end.lastID

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"log/slog"
 	"math/rand/v2"
 	"net/http"
 	"strconv"
@@ -48,7 +47,6 @@ type Config struct {
 	// Store and Secrets share sessions between replicas. They are needed for anything but Discover.
 	Store   store.Store
 	Secrets *secret.Ring
-	Log     *slog.Logger
 }
 
 // Server is one MCP server as this replica knows it. It is safe for concurrent use.

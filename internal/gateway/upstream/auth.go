@@ -34,6 +34,8 @@ func (a Auth) exchanges() bool { return a.OAuth != nil && a.OAuth.Exchange }
 
 // Caller is what an upstream's credential can be made from, for calls that are made on someone's behalf.
 type Caller struct {
+	// Name tells callers apart, by tenant, subject and agent. An MCP session belongs to one name.
+	Name string
 	// Mint makes a delegated token. It is called only for an upstream with Auth.Delegated.
 	Mint func() (string, error)
 	// Bearer is the access token that the caller presented, without the word "Bearer". It goes only to the token endpoint

@@ -13,6 +13,7 @@ import (
 	"github.com/a2aproject/a2a-go/v2/a2a"
 
 	"github.com/agentpdp/agentpdp/clients/go/toolschema"
+	"github.com/agentpdp/agentpdp/internal/gateway/mcpclient"
 )
 
 // Catalogue is what the gateway publishes at one moment. It is never changed.
@@ -55,6 +56,9 @@ type Upstream struct {
 	// Timeout is Config.Timeout.
 	Timeout time.Duration
 	Agent   Agent
+	// Server is nil unless it is an MCP server. Resources, Prompts and Sampling are as in Config.
+	Server *mcpclient.Server
+	Resources, Prompts, Sampling string
 	// Checked is when asking for its card or tools last changed anything (see Pool.Checked), and Problem why the latest
 	// try failed, in words fit for an operator.
 	Checked time.Time

@@ -3,13 +3,15 @@ package upstream
 import (
 	"regexp"
 	"time"
+
+	"github.com/agentpdp/agentpdp/internal/gateway/mcpclient"
 )
 
 // The defaults of an upstream's settings.
 const (
 	DefaultPipeline     = "default"
 	DefaultTimeout      = 5 * time.Minute
-	DefaultMaxProcesses = 32
+	DefaultIdleTimeout = 30 * time.Minute
 )
 
 // Config is one entry of the gateway's upstreams. It names the files that hold credentials, and holds none itself.
@@ -20,8 +22,10 @@ type Config struct {
 	MCP bool
 	// Command, unless nil, is an MCP server that is started as a process and spoken to over stdio. URL is then empty.
 	Command *Command
-	// Timeout is how long a tool call may go without progress. Zero means DefaultTimeout.
+	// Timeout is how long a call may go without progress. Zero means DefaultTimeout.
 	Timeout time.Duration
+	// IdleTimeout is how long an MCP session lasts without a call. Zero means DefaultIdleTimeout.
+	IdleTimeout time.Duration
 	// Resources, Prompts and Sampling each name the permission for that part of MCP. Without one it does not pass.
 	Resources, Prompts, Sampling string
 	// Permission, unless empty, covers each skill that has none of its own. Data is as in Mapping, and goes with it.
@@ -39,18 +43,7 @@ type Config struct {
 }
 
 // Command says how a stdio server is started.
-type Command struct {
-	// Args is the program and its arguments. No shell reads them.
-	Args []string
-	// Env is the process's environment, beside a PATH. Nothing else of pdp's own is passed on.
-	Env map[string]string
-	// Dir is the working directory.
-	Dir string
-	// Shared has all callers use one process.
-	Shared bool
-	// MaxProcesses bounds the processes on one replica. Zero means DefaultMaxProcesses.
-	MaxProcesses int
-}
+type Command = mcpclient.Command
 
 // TLS names PEM files. CA replaces the system's roots, and Cert and Key are the gateway's own.
 type TLS struct {

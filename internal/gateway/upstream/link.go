@@ -91,7 +91,11 @@ func (l *link) inherit(old *link) {
 // perCaller reports whether each caller's calls carry a credential of their own.
 func (l *link) perCaller() bool { return l.delegated || l.exchange != nil }
 
-func (l *link) close() { l.transport.CloseIdleConnections() }
+func (l *link) close() {
+	if l != nil {
+		l.transport.CloseIdleConnections()
+	}
+}
 
 func sameOrigin(a, b *url.URL) bool {
 	usual := "80"

@@ -55,6 +55,7 @@ func (m *member) list(offer *Offer, checked time.Time, problem string, screen fu
 	u := &Upstream{
 		Name: c.Name, MCP: c.MCP, Pipeline: cmp.Or(c.Pipeline, DefaultPipeline), Agent: m.source, Checked: checked, Problem: problem,
 		Unread: offer == nil, Timeout: c.Timeout, Changed: m.announce, Exchanges: c.Auth.exchanges(),
+		Server: m.mcpServer(), Resources: c.Resources, Prompts: c.Prompts, Sampling: c.Sampling,
 	}
 	l := &listing{upstream: u, pins: map[string]string{}}
 	if c.Auth.Delegated {

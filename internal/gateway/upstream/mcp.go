@@ -3,165 +3,172 @@ package upstream
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"iter"
+	"io"
+	"net/http"
+	"reflect"
+	"regexp"
+	"sync/atomic"
 	"time"
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
-	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/agentpdp/agentpdp/internal/gateway/mcpclient"
+	"github.com/agentpdp/agentpdp/internal/gateway/mcpwire"
 )
 
-// mcpAgent is an MCP upstream. Each call has a client and a session of its own, so callers share no state in it.
+// processStartTimeout is long because a launcher such as npx may first have to download the server.
+const processStartTimeout = time.Minute
+
+// mcpAgent is an MCP upstream.
 type mcpAgent struct {
-	link *link
+	server   *mcpclient.Server
+	config   mcpclient.Config
+	maxBytes int
+	// tools has the latest that were read.
+	tools atomic.Pointer[[]*Tool]
 }
 
-func newMCPAgent(l *link) *mcpAgent { return &mcpAgent{link: l} }
+// newMCPAgent takes over the Server of old, which may be nil, if that is for the same endpoint or command. Callers then
+// keep their sessions through a change of any other setting. The new settings wait for handOver.
+func newMCPAgent(m, old *member, options Options) *mcpAgent {
+	c := &m.config
+	a := &mcpAgent{maxBytes: options.MaxBytes, config: mcpclient.Config{
+		Name: c.Name, URL: c.URL, Command: c.Command, MaxBytes: options.MaxBytes, Sampling: c.Sampling != "", Changed: m.announce,
+		Timeout: cmp.Or(c.Timeout, DefaultTimeout), IdleTimeout: cmp.Or(c.IdleTimeout, DefaultIdleTimeout), HandshakeTimeout: options.Timeout,
+		Store: options.Store, Secrets: options.Secrets,
+	}}
+	if c.Command == nil {
+		a.config.Transport = mcpTransport{m.link}
+	} else {
+		a.config.HandshakeTimeout, a.config.Output = processStartTimeout, maskEnvironment(c.Command.Env)
+	}
+	if before := old.mcp(); before != nil && sameEndpoint(c, &old.config) {
+		a.server = before.server
+		a.tools.Store(before.tools.Load())
+	} else {
+		a.server = mcpclient.New(a.config)
+	}
+	return a
+}
 
-// connect offers the server nothing of a client's: no roots, sampling or elicitation.
-func (a *mcpAgent) connect(ctx context.Context) (*mcp.ClientSession, error) {
-	ctx, cancel := context.WithTimeout(ctx, a.link.timeout)
-	defer cancel()
-	client := mcp.NewClient(&mcp.Implementation{Name: "agentpdp-gateway", Version: "1"}, &mcp.ClientOptions{
-		Capabilities: &mcp.ClientCapabilities{}, MultiRoundTrip: &mcp.MultiRoundTripOptions{Disabled: true},
-	})
-	return client.Connect(ctx, &mcp.StreamableClientTransport{
-		Endpoint: a.link.url.String(), HTTPClient: a.link.client, DisableStandaloneSSE: true, MaxEventSize: a.link.maxBytes,
-	}, nil)
+func sameEndpoint(a, b *Config) bool {
+	return a.URL == b.URL && a.MCP == b.MCP && reflect.DeepEqual(a.Command, b.Command)
+}
+
+// mcp returns the member's MCP upstream, or nil if it is an A2A agent or there is no member.
+func (m *member) mcp() *mcpAgent {
+	if m == nil {
+		return nil
+	}
+	agent, _ := m.source.(*mcpAgent)
+	return agent
+}
+
+// mcpServer returns the member's MCP server, or nil.
+func (m *member) mcpServer() *mcpclient.Server {
+	if agent := m.mcp(); agent != nil {
+		return agent.server
+	}
+	return nil
+}
+
+// handOver ends a member whose place next takes. next is nil if the upstream has been removed.
+func (m *member) handOver(next *member) {
+	m.link.close()
+	if server := m.mcpServer(); server != nil && server == next.mcpServer() {
+		server.Configure(next.mcp().config)
+	} else if server != nil {
+		server.Retire()
+	}
+}
+
+// close stops the member's processes, and drops its connections.
+func (m *member) close() {
+	if server := m.mcpServer(); server != nil {
+		server.Close()
+	}
+	m.link.close()
+}
+
+// mcpTransport is a link whose own refusals, such as for want of a credential, say that nothing was sent.
+type mcpTransport struct{ link *link }
+
+func (t mcpTransport) RoundTrip(req *http.Request) (*http.Response, error) {
+	res, err := t.link.RoundTrip(req)
+	if refusal, ok := errors.AsType[*Error](err); ok {
+		return nil, &mcpclient.Error{Message: refusal.Message, Cause: refusal.Cause, NotRun: true}
+	}
+	return res, err
+}
+
+var credentialName = regexp.MustCompile(`(?i)token|secret|passw|credential|(^|_)(api_?)?key$`)
+
+// maskEnvironment takes a process's credentials out of what it says, as a link does with those that it sends.
+func maskEnvironment(env map[string]string) func(io.ReadCloser) io.ReadCloser {
+	return func(output io.ReadCloser) io.ReadCloser {
+		for name, value := range env {
+			if credentialName.MatchString(name) {
+				output = masked(output, "", value)
+			}
+		}
+		return output
+	}
 }
 
 func (a *mcpAgent) discover(ctx context.Context) (*Offer, error) {
-	ctx, call := begin(ctx)
-	session, err := a.connect(ctx)
-	if err != nil {
-		return nil, fmt.Errorf("connect: %w", call.explained(err))
+	profile, list, err := a.server.Discover(ctx, mcpclient.Limit{Items: maxSkills, Bytes: a.maxBytes})
+	if failure, ok := errors.AsType[*mcpclient.Error](err); ok && failure.Cause != nil {
+		return nil, fmt.Errorf("%w: %w", err, failure.Cause) // An operator may see addresses.
+	} else if err != nil {
+		return nil, err
 	}
-	defer session.Close()
-	offer := &Offer{Description: session.InitializeResult().Instructions}
-	if server := session.InitializeResult().ServerInfo; server != nil {
-		offer.Name = server.Name
-	}
-	size := 0
-	for tool, err := range session.Tools(ctx, nil) {
-		if err != nil {
-			return nil, fmt.Errorf("list the tools: %w", call.explained(err))
-		}
-		text, _ := json.Marshal(tool) // It was read from JSON.
-		if size += len(text); size > a.link.maxBytes || len(offer.Tools) == maxSkills {
-			return nil, fmt.Errorf("its tools are past the limit of %d, or of %d bytes", maxSkills, a.link.maxBytes)
-		}
-		parsed, _ := ParseTool(text)
-		offer.Tools = append(offer.Tools, parsed)
+	offer := &Offer{Name: profile.Name, Description: profile.Instructions, Problem: list.Problem}
+	for _, definition := range list.Items {
+		tool, _ := ParseTool(definition) // The listing withholds a tool that cannot be read, and says why.
+		offer.Tools = append(offer.Tools, tool)
 		offer.Skills = append(offer.Skills, a2a.AgentSkill{
 			ID: tool.Name, Name: cmp.Or(tool.Title, tool.Name), Description: cmp.Or(tool.Description, tool.Name), Tags: []string{"mcp"},
 			InputModes: []string{"application/json"}, OutputModes: []string{"text/plain", "application/json"},
 		})
 	}
+	a.tools.Store(&offer.Tools)
 	return offer, nil
 }
 
-func (a *mcpAgent) Send(ctx context.Context, skill string, req *a2a.SendMessageRequest) iter.Seq2[a2a.Event, error] {
-	return func(yield func(a2a.Event, error) bool) {
-		// The decision was made on this same reading of the message.
-		arguments, err := ToolArguments(req.Message)
-		if err != nil {
-			yield(nil, &Error{Message: err.Error(), Cause: err})
-			return
-		}
-		ctx, call := begin(ctx)
-		var task *a2a.Task
-		var session *mcp.ClientSession
-		err = call.failure(ctx, safely(func() (err error) {
-			if session, err = a.connect(ctx); err != nil {
-				return err
+func (a *mcpAgent) inputSchema(name string) jsontext.Value {
+	if tools := a.tools.Load(); tools != nil {
+		for _, tool := range *tools {
+			if tool.Name == name {
+				return tool.InputSchema
 			}
-			result, err := session.CallTool(ctx, &mcp.CallToolParams{Name: skill, Arguments: arguments})
-			if err == nil {
-				task, err = taskOf(result)
-			}
-			return err
-		}))
-		if session != nil {
-			defer closeSession(ctx, session)
 		}
-		if err != nil {
-			yield(nil, err)
-			return
-		}
-		yield(task, nil)
 	}
+	return nil
 }
 
-// closeSession leaves the session of a cancelled call open for a while: the SDK tells the server in the background, and
-// closing at once would drop that notice and leave the tool running.
-func closeSession(ctx context.Context, session *mcp.ClientSession) {
-	var grace time.Duration
-	if ctx.Err() != nil {
-		grace = 5 * time.Second
+// ExplainMCP words a failure of package mcpclient for a caller, and says whether the call may have run.
+func ExplainMCP(err error) *Error {
+	if said, ok := errors.AsType[*mcpwire.Error](err); ok && err == error(said) { //nolint:errorlint // A wrapped one is not the call's answer.
+		return &Error{Message: "the upstream answered: " + excerpt(said.Message), Cause: err}
 	}
-	time.AfterFunc(grace, func() { _ = session.Close() })
-}
-
-func (*mcpAgent) Follow(context.Context, a2a.TaskID) iter.Seq2[a2a.Event, error] {
-	return func(yield func(a2a.Event, error) bool) {
-		yield(nil, &Error{Message: "a tool call cannot be taken up again", Cause: a2a.ErrTaskNotFound})
+	failure, fromClient := errors.AsType[*mcpclient.Error](err)
+	explained := &Error{Message: "the upstream's answer does not follow the protocol", Cause: err}
+	if own, ok := errors.AsType[*Error](err); ok {
+		explained.Message = own.Message
+	} else if fromClient {
+		explained.Message = failure.Message
 	}
-}
-
-// Cancel has nothing to name. A tool call is cancelled by ending the context of its Send.
-func (*mcpAgent) Cancel(context.Context, a2a.TaskID) error { return nil }
-
-// taskOf puts a result in an artifact or, for a failure, in the status's message.
-func taskOf(result *mcp.CallToolResult) (*a2a.Task, error) {
-	if result.NeedsInput() {
-		return nil, &Error{Message: "the tool asked its client for input, which the gateway cannot give", Cause: a2a.ErrUnsupportedOperation}
-	}
-	var parts a2a.ContentParts
-	for _, content := range result.Content {
-		part, err := partOf(content)
-		if err != nil {
-			return nil, err
-		}
-		parts = append(parts, part)
-	}
-	if result.StructuredContent != nil {
-		parts = append(parts, a2a.NewDataPart(result.StructuredContent))
-	}
-	task := &a2a.Task{Status: a2a.TaskStatus{State: a2a.TaskStateCompleted}}
 	switch {
-	case result.IsError && parts == nil:
-		parts = append(parts, a2a.NewTextPart("The tool failed."))
-		fallthrough
-	case result.IsError:
-		task.Status = a2a.TaskStatus{State: a2a.TaskStateFailed, Message: a2a.NewMessage(a2a.MessageRoleAgent, parts...)}
-	case parts != nil:
-		task.Artifacts = []*a2a.Artifact{{ID: a2a.NewArtifactID(), Parts: parts}}
-	}
-	return task, nil
-}
-
-func partOf(content mcp.Content) (part *a2a.Part, err error) {
-	switch c := content.(type) {
-	case *mcp.TextContent:
-		part = a2a.NewTextPart(c.Text)
-	case *mcp.ImageContent:
-		part = &a2a.Part{Content: a2a.Raw(c.Data), MediaType: c.MIMEType}
-	case *mcp.AudioContent:
-		part = &a2a.Part{Content: a2a.Raw(c.Data), MediaType: c.MIMEType}
-	case *mcp.ResourceLink:
-		part = &a2a.Part{Content: a2a.URL(c.URI), MediaType: c.MIMEType, Filename: c.Name}
-	case *mcp.EmbeddedResource:
-		if c.Resource == nil {
-			return nil, errors.New("an embedded resource has no contents")
-		}
-		part = &a2a.Part{Content: a2a.Text(c.Resource.Text), MediaType: c.Resource.MIMEType, Metadata: map[string]any{"uri": c.Resource.URI}}
-		if c.Resource.Blob != nil {
-			part.Content = a2a.Raw(c.Resource.Blob)
-		}
+	case !fromClient:
+		return explained
+	case failure.NotRun:
+		explained.Message += ". This call did not run"
 	default:
-		return nil, fmt.Errorf("a tool's result cannot hold a %T", content)
+		explained.Message += ". The call may or may not have run"
 	}
-	return part, nil
+	explained.Cause = cmp.Or(failure.Cause, err)
+	return explained
 }

@@ -61,6 +61,7 @@ type Pool struct {
 type member struct {
 	config    Config
 	files     files
+	// link is nil for a stdio server.
 	link      *link
 	source    source
 	instances map[string]*Instance
@@ -155,7 +156,7 @@ func (p *Pool) Set(ctx context.Context, configs []Config) error {
 			if same = false; old.stop != nil {
 				old.stop()
 			}
-			old.link.close()
+			old.handOver(next[name])
 		}
 	}
 	if !same {
@@ -179,7 +180,7 @@ func (p *Pool) prepare(ctx context.Context, c Config, old *member) (*member, err
 		return m, err
 	}
 	var problem string
-	if old != nil && c.URL == old.config.URL && c.MCP == old.config.MCP && m.files[c.CardKey] == old.files[old.config.CardKey] {
+	if old != nil && sameEndpoint(&c, &old.config) && m.files[c.CardKey] == old.files[old.config.CardKey] {
 		p.mu.Lock()
 		m.offer, m.checked, problem = old.offer, old.checked, old.listing.upstream.Problem
 		p.mu.Unlock()
@@ -210,14 +211,16 @@ func newMember(c Config, old *member, options Options) (*member, error) {
 			return nil, fmt.Errorf("skill %s: %w", id, err)
 		}
 	}
-	if m.link, err = newLink(&c, read, options); err != nil {
-		return nil, err
+	if c.Command == nil {
+		if m.link, err = newLink(&c, read, options); err != nil {
+			return nil, err
+		}
 	}
-	if old != nil {
+	if old != nil && old.link != nil && m.link != nil {
 		m.link.inherit(old.link)
 	}
 	if c.MCP {
-		m.source = newMCPAgent(m.link)
+		m.source = newMCPAgent(m, old, options)
 	} else {
 		m.source, err = newA2AAgent(m.link, read[c.CardKey])
 	}
@@ -233,12 +236,16 @@ func (p *Pool) Discover(ctx context.Context, c Config) (*Offer, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer m.link.close()
+	defer m.close()
 	return m.discover(ctx)
 }
 
 func (m *member) discover(ctx context.Context) (offer *Offer, err error) {
-	ctx, cancel := context.WithTimeout(asGateway(ctx), m.link.timeout)
+	timeout := processStartTimeout
+	if m.link != nil {
+		timeout = m.link.timeout
+	}
+	ctx, cancel := context.WithTimeout(asGateway(ctx), timeout)
 	defer cancel()
 	err = safely(func() (err error) {
 		offer, err = m.source.discover(ctx)
@@ -248,6 +255,17 @@ func (m *member) discover(ctx context.Context) (offer *Offer, err error) {
 		return nil, fmt.Errorf("it did not answer in time: %w", ctx.Err())
 	}
 	return offer, err
+}
+
+// Close stops the upstreams' processes. It is called once the last call has been answered.
+func (p *Pool) Close() {
+	p.setting.Lock()
+	defer p.setting.Unlock()
+	var closing sync.WaitGroup
+	defer closing.Wait()
+	for _, m := range p.members {
+		closing.Go(m.close)
+	}
 }
 
 // Run refreshes each upstream, apart from the others, until ctx ends.
