@@ -27,11 +27,12 @@ type gatewayParts struct {
 	minter *tokens.Minter
 	jwks   []byte
 
-	pool *upstream.Pool
-	push *push.Sender
-	core *gateway.Gateway
-	edge *edge.Edge
-	a2a  *a2afront.Front
+	secrets *secret.Ring
+	pool    *upstream.Pool
+	push    *push.Sender
+	core    *gateway.Gateway
+	edge    *edge.Edge
+	a2a     *a2afront.Front
 	// tried stays set, so that adding an upstream does not take every replica out of service at once.
 	tried atomic.Bool
 }
@@ -52,6 +53,11 @@ func (a *App) openGateway(ctx context.Context, secrets *secret.Ring, first *load
 	g.pool = upstream.New(upstream.Options{
 		Log: a.log, Now: a.now, Store: a.store, Secrets: secrets, Screen: screen.Descriptions(context.WithoutCancel(ctx), a.service, a.audit),
 		Record: gateway.RecordChange(a.audit, a.log),
+	})
+	g.secrets = secrets
+	a.closers = append(a.closers, func() error {
+		g.pool.Close()
+		return nil
 	})
 	if err := g.pool.Set(ctx, c.Upstreams); err != nil {
 		return err
@@ -118,8 +124,12 @@ func (a *App) serveGateway(ctx context.Context, front *server.Server, running *s
 	if g.core == nil {
 		return
 	}
-	g.edge.Explain = front.Explain
-	for _, routes := range []map[string]http.Handler{g.a2a.Routes(), mcpfront.New(g.edge, a.issuerNames).Routes()} {
+	g.edge.Explain, g.edge.Room = front.Explain, front.Room()
+	mcp := mcpfront.New(mcpfront.Config{
+		Edge: g.edge, Screener: screen.New(a.service, a.log), Store: a.store, Secrets: g.secrets, Issuers: a.issuerNames,
+		Origins: func() []string { return a.latest.Load().Origins }, Changes: g.pool.Changes, Stopping: ctx.Done(), Log: a.log,
+	})
+	for _, routes := range []map[string]http.Handler{g.a2a.Routes(), mcp.Routes()} {
 		for pattern, handler := range routes {
 			front.Handle(pattern, handler)
 		}

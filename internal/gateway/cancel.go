@@ -95,8 +95,18 @@ func (g *Gateway) agent(ctx context.Context, t *tasks.Task, token *identity.Toke
 	if u == nil {
 		return nil, nil, &upstream.Error{Message: "The agent behind this skill is no longer configured."}
 	}
+	return g.AsCaller(ctx, token, u), u, nil
+}
+
+// AsCaller returns the context for requests to an upstream on behalf of a token's holder.
+func (g *Gateway) AsCaller(ctx context.Context, token *identity.Token, u *upstream.Upstream) context.Context {
 	mint := func() (string, error) { return g.config.Mint(token, u.Name, u.Audience) }
-	return upstream.WithCaller(ctx, upstream.Caller{Mint: mint, Bearer: token.Bearer.Reveal()}), u, nil
+	return upstream.WithCaller(ctx, upstream.Caller{Name: CallerName(token), Mint: mint, Bearer: token.Bearer.Reveal()})
+}
+
+// CallerName is the same for all tokens of one tenant, subject and agent, and differs for any other.
+func CallerName(token *identity.Token) string {
+	return store.Name("", token.Subject.GetTenant(), token.Subject.GetId(), token.Actor.GetId())
 }
 
 func (g *Gateway) cancelRemote(ctx context.Context, t *tasks.Task, token *identity.Token) error {

@@ -95,12 +95,19 @@ func (g *Gateway) Published() []*upstream.Skill {
 // Open returns the published skills that a caller could use, whatever Advertise says. The listing is audited.
 func (g *Gateway) Open(ctx context.Context, token *identity.Token) ([]*upstream.Skill, error) {
 	skills := g.Published()
-	var names []string
-	for _, s := range skills {
-		names = append(names, s.Permission)
+	names := make([]string, len(skills))
+	for i, s := range skills {
+		names[i] = s.Permission
 	}
-	gate := g.config.Permission
-	if len(skills) == 0 || gate != "" && g.config.Service.Policy().Permission(gate) == nil {
+	open, err := g.OpenPermissions(ctx, token, names)
+	return slices.DeleteFunc(skills, func(s *upstream.Skill) bool { return !open[s.Permission] }), err
+}
+
+// OpenPermissions returns those of the permissions that a caller could use at the gateway. The listing is audited.
+func (g *Gateway) OpenPermissions(ctx context.Context, token *identity.Token, names []string) (map[string]bool, error) {
+	policy, gate := g.config.Service.Policy(), g.config.Permission
+	names = slices.DeleteFunc(slices.Clone(names), func(name string) bool { return policy.Permission(name) == nil })
+	if len(names) == 0 || gate != "" && policy.Permission(gate) == nil {
 		return nil, nil
 	}
 	if gate != "" {
@@ -111,11 +118,14 @@ func (g *Gateway) Open(ctx context.Context, token *identity.Token) ([]*upstream.
 	if err != nil {
 		return nil, err
 	}
-	closed := map[string]bool{}
+	open := map[string]bool{}
 	for _, p := range res.GetPermissions() {
-		closed[p.GetName()] = p.GetAccess() == pdpv1.Access_ACCESS_NEVER
+		open[p.GetName()] = p.GetAccess() != pdpv1.Access_ACCESS_NEVER
 	}
-	return slices.DeleteFunc(skills, func(s *upstream.Skill) bool { return closed[s.Permission] || closed[g.config.Permission] }), nil
+	if gate != "" && !open[gate] {
+		return nil, nil
+	}
+	return open, nil
 }
 
 // Skill returns the one with this id, or nil. It is unavailable, and so worth asking for again, if it may be that of an

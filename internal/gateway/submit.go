@@ -17,6 +17,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/gateway/tasks"
 	"github.com/agentpdp/agentpdp/internal/gateway/upstream"
 	"github.com/agentpdp/agentpdp/internal/identity"
+	"github.com/agentpdp/agentpdp/internal/quota"
 	"github.com/agentpdp/agentpdp/internal/store"
 )
 
@@ -39,6 +40,7 @@ type submission struct {
 
 // submit takes the message, unless it has been taken before. Then the change has only After: the task that took it.
 func (s *submission) submit(ctx context.Context) error {
+	defer quota.EndTurn(ctx)
 	if s.draining.Err() != nil {
 		return errStopping
 	}

@@ -35,10 +35,10 @@ func TestLargeRequestsWaitTheirTurnUpToACallersShare(t *testing.T) {
 			go wait(ctx, "greedy")
 		}
 		synctest.Wait()
-		if _, err := send(ctx, "greedy", smallBody); err != nil {
+		if _, err := send(ctx, "greedy", quota.SmallBody); err != nil {
 			t.Errorf("a small request: %v", err)
 		}
-		if _, err := send(ctx, "greedy", smallBody+1); fault.KindOf(err) != fault.Overloaded {
+		if _, err := send(ctx, "greedy", quota.SmallBody+1); fault.KindOf(err) != fault.Overloaded {
 			t.Errorf("a large request past the caller's share: %v", err)
 		}
 		go wait(t.Context(), "modest")

@@ -23,6 +23,7 @@ import (
 
 	"github.com/agentpdp/agentpdp/internal/authorize"
 	"github.com/agentpdp/agentpdp/internal/fault"
+	"github.com/agentpdp/agentpdp/internal/quota"
 	"github.com/agentpdp/agentpdp/internal/server/wire"
 )
 
@@ -135,8 +136,8 @@ func (grpcCodec) Unmarshal(data mem.BufferSlice, into any) error {
 	case *call:
 		stream.failure = msg.decode(buffer.ReadOnlyData(), (*wire.Shape).DecodeProto)
 	case proto.Message:
-		if buffer.Len() > smallBody || proto.Unmarshal(buffer.ReadOnlyData(), msg) != nil {
-			stream.failure = fault.InvalidArgument.Errorf("the request is not valid protobuf of at most %d KiB", smallBody>>10)
+		if buffer.Len() > quota.SmallBody || proto.Unmarshal(buffer.ReadOnlyData(), msg) != nil {
+			stream.failure = fault.InvalidArgument.Errorf("the request is not valid protobuf of at most %d KiB", quota.SmallBody>>10)
 		}
 	}
 	return nil

@@ -92,7 +92,7 @@ func New(config Config) *Server {
 		connecthttp.WithReadMaxBytes(authorize.MaxRequestBytes),
 		connecthttp.WithConditionalOptions(func(spec connect.Spec) []connecthttp.Option {
 			if s.shapes[spec.Procedure] == nil {
-				return []connecthttp.Option{connecthttp.WithReadMaxBytes(smallBody)}
+				return []connecthttp.Option{connecthttp.WithReadMaxBytes(quota.SmallBody)}
 			}
 			return nil
 		}))

@@ -3,9 +3,12 @@
 package edge
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"slices"
 
@@ -39,6 +42,8 @@ type Edge struct {
 	PublicURL string
 	// Requests bounds how many each caller has open. Any of them may be a stream, or wait for its task.
 	Requests *quota.Quota
+	// Room is where large requests take turns to be decoded, with those of the API.
+	Room *quota.Room
 	// Explain returns the HTTP status and the text that a caller may be given for an error, and logs the rest.
 	Explain func(ctx context.Context, route string, err error) (status int, text string)
 }
@@ -61,13 +66,22 @@ func (e *Edge) Enter(ctx context.Context, authorization []string) (*identity.Tok
 	if refusal != nil {
 		return nil, refusal
 	}
-	share, ok := e.Requests.Take(1, token.Subject.GetTenant(), token.Subject.GetId(), token.Actor.GetId())
-	if !ok {
-		return nil, pdp.NewRefusal(http.StatusTooManyRequests,
-			fmt.Sprintf("Too many requests are open: a caller may have %d. Try again when one has ended.", e.Requests.Each()))
+	share, refusal := e.CountRequest(token)
+	if refusal != nil {
+		return nil, refusal
 	}
 	context.AfterFunc(ctx, share.Release)
 	return token, nil
+}
+
+// CountRequest counts one more open request against a caller, until the share is released.
+func (e *Edge) CountRequest(token *identity.Token) (quota.Share, *pdp.Refusal) {
+	share, ok := e.Requests.Take(1, token.Subject.GetTenant(), token.Subject.GetId(), token.Actor.GetId())
+	if !ok {
+		return share, pdp.NewRefusal(http.StatusTooManyRequests,
+			fmt.Sprintf("Too many requests are open: a caller may have %d. Try again when one has ended.", e.Requests.Each()))
+	}
+	return share, nil
 }
 
 // Challenge returns the refusal for a skill that a token with another scope would get past, or nil.
@@ -91,7 +105,16 @@ func (e *Edge) Serve(
 		var rpc pdphttp.RPC
 		token, refusal := e.Enter(r.Context(), r.Header.Values("Authorization"))
 		if refusal == nil {
-			rpc, refusal = pdphttp.PeekRPC(w, r)
+			var body []byte
+			var place *quota.Place
+			if body, place, refusal = e.ReadBody(w, r, token); refusal == nil {
+				defer place.Leave()
+				r = r.WithContext(quota.WithPlace(r.Context(), place))
+				r.Body = io.NopCloser(bytes.NewReader(body))
+				if json.Unmarshal(body, &rpc) != nil {
+					rpc = pdphttp.RPC{} // The protocol's handler says what is wrong.
+				}
+			}
 		}
 		if refusal == nil {
 			refusal = e.Challenge(r.Context(), token, skillOf(r, token, rpc))

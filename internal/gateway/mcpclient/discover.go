@@ -53,7 +53,7 @@ func (s *Server) Discover(ctx context.Context, limit Limit) (*Profile, *List, er
 			return own.profile, tools, nil
 		}
 		// A shared process may be serving calls, and is replaced only once it has exited.
-		if !s.config.Load().shared() {
+		if !s.Shared() {
 			own.terminate(errStopped)
 		}
 		if fresh || retried || ctx.Err() != nil {
@@ -162,7 +162,7 @@ func (s *Session) handshake(ctx context.Context, client *Client) (*Profile, erro
 	s.version = version
 	profile := profileOf(result, result.Object("serverInfo"))
 	profile.handshake, profile.keepsSessions = version, s.remoteID() != ""
-	return profile, s.Send(ctx, &mcpwire.Message{Method: "notifications/initialized"})
+	return profile, s.send(ctx, &mcpwire.Message{Method: "notifications/initialized"})
 }
 
 // Limit bounds a List.

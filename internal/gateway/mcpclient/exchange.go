@@ -131,7 +131,7 @@ func (s *Session) register(x *Exchange, client *Client, callersID jsontext.Value
 	}
 	s.calls[mcpwire.Key(x.id)] = x
 	if x.token = x.callersToken; x.token != nil {
-		if s.Shared() || s.progress[mcpwire.Key(x.token)] != nil {
+		if s.server.Shared() || s.progress[mcpwire.Key(x.token)] != nil {
 			x.token = s.server.newID()
 		}
 		s.progress[mcpwire.Key(x.token)] = x
@@ -192,9 +192,13 @@ func (x *Exchange) run(message *mcpwire.Message, header http.Header, holdsStream
 	<-x.done
 	// In the stateless revision over HTTP, closing the response is the cancellation. A handshake is never cancelled.
 	if x.response == nil && s.life.Err() == nil && method != "initialize" && (s.process != nil || s.remoteID() != "") {
-		params := mcpwire.Object{{Name: "requestId", Value: x.id}}
-		_ = s.Send(context.WithoutCancel(x.ctx), &mcpwire.Message{Method: mcpwire.Cancelled, Params: params.JSON()}) // Nobody is left to tell.
+		s.cancel(context.WithoutCancel(x.ctx), x.id)
 	}
+}
+
+// cancel tells the server that a request is no longer wanted. If that fails, there is nobody left to tell.
+func (s *Session) cancel(ctx context.Context, id jsontext.Value) {
+	_ = s.send(ctx, &mcpwire.Message{Method: mcpwire.Cancelled, Params: mcpwire.Object{{Name: "requestId", Value: id}}.JSON()})
 }
 
 // stopped returns the failure of a call that was under way when its session ended.
@@ -253,8 +257,8 @@ func (x *Exchange) Response() (*mcpwire.Message, error) {
 	return x.response, x.err
 }
 
-// Progressed starts the upstream's timeout again.
-func (x *Exchange) Progressed() {
+// progressed starts the upstream's timeout again.
+func (x *Exchange) progressed() {
 	if x.timer != nil && !x.ended() {
 		x.timer.Reset(x.timeout)
 	}

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/cenkalti/backoff/v7"
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/agentpdp/agentpdp/internal/gateway/mcpwire"
@@ -39,6 +41,47 @@ func (s *Server) Listen(ctx context.Context, client *Client, deliver Deliver) {
 	if config.Command == nil {
 		go s.follow(ctx, client, key)
 	}
+}
+
+// Subscribe asks the server for updates of resources on behalf of a stateless client, and returns the URIs that the
+// server took. Updates go to deliver until ctx ends. The client must be listening too.
+func (s *Server) Subscribe(ctx context.Context, client *Client, uris []string, deliver Deliver) (taken []string) {
+	session, err := s.SessionForListing(ctx, client)
+	if err != nil {
+		return nil
+	}
+	if !session.Stateless() {
+		// The subscriptions last as long as the session, which other clients of the same caller may be using.
+		for _, uri := range uris {
+			if _, err := session.Call(ctx, client, Request{Method: mcpwire.Subscribe, Params: mcpwire.Object{{Name: "uri", Value: mcpwire.JSON(uri)}}}); err == nil {
+				taken = append(taken, uri)
+			}
+		}
+		context.AfterFunc(ctx, session.holdStream(ctx))
+		return taken
+	}
+	wanted := mcpwire.JSON(map[string][]string{"resourceSubscriptions": uris})
+	x := session.Start(ctx, client, Request{Method: mcpwire.Listen, Params: mcpwire.Object{{Name: "notifications", Value: wanted}}})
+	context.AfterFunc(ctx, x.Close)
+	// The first message acknowledges the subscription.
+	select {
+	case first := <-x.messages:
+		params, _ := mcpwire.ParseObject(first.Params)
+		_ = json.Unmarshal(params.Object("notifications").Get("resourceSubscriptions"), &taken) // If it is absent, none was taken.
+	case <-x.done:
+	case <-time.After(s.config.Load().HandshakeTimeout):
+	}
+	go func() {
+		for {
+			select {
+			case message := <-x.messages:
+				deliver(session, message)
+			case <-x.done:
+				return
+			}
+		}
+	}()
+	return slices.DeleteFunc(taken, func(uri string) bool { return !slices.Contains(uris, uri) })
 }
 
 // follow holds the stream of a client's HTTP session open, whichever replica starts that session and whenever it does.

@@ -11,8 +11,8 @@ import (
 	"github.com/agentpdp/agentpdp/internal/store"
 )
 
-// space holds the records of sessions.
-const space store.Space = "mcp"
+// Space holds the records of sessions.
+const Space store.Space = "mcp"
 
 // rememberedFor is how long after a session has gone its caller is still told of that.
 const rememberedFor = 24 * time.Hour
@@ -54,7 +54,7 @@ func (r records) name(key sessionKey) string {
 // read returns a session's record. One that no secret opens has no id, and so counts as lost.
 func (r records) read(ctx context.Context, key sessionKey) (found record, err error) {
 	name := r.name(key)
-	stored, err := r.store.Get(ctx, space, name)
+	stored, err := r.store.Get(ctx, Space, name)
 	if err != nil {
 		return found, fmt.Errorf("read a session: %w", err)
 	}
@@ -83,7 +83,7 @@ func (r records) write(ctx context.Context, key sessionKey, next record, idleTim
 	if next.stored == 0 {
 		tx.Notify = []string{name}
 	}
-	if _, err := r.store.Commit(ctx, space, tx); err != nil {
+	if _, err := r.store.Commit(ctx, Space, tx); err != nil {
 		return fmt.Errorf("store a session: %w", err)
 	}
 	return nil
@@ -92,7 +92,7 @@ func (r records) write(ctx context.Context, key sessionKey, next record, idleTim
 // remove deletes a record, or gives store.ErrConflict if it has changed since it was read.
 func (r records) remove(ctx context.Context, key sessionKey, old record) error {
 	name := r.name(key)
-	if _, err := r.store.Commit(ctx, space, store.Tx{Checks: []store.Check{{Key: name, Version: old.stored}}, Deletes: []string{name}}); err != nil {
+	if _, err := r.store.Commit(ctx, Space, store.Tx{Checks: []store.Check{{Key: name, Version: old.stored}}, Deletes: []string{name}}); err != nil {
 		return fmt.Errorf("delete a session: %w", err)
 	}
 	return nil

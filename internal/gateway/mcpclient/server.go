@@ -96,6 +96,9 @@ func (s *Server) Configure(config Config) { s.config.Store(&config) }
 // Profile returns what the server said of itself at the latest Discover, or nil if it has never answered.
 func (s *Server) Profile() *Profile { return s.profile.Load() }
 
+// Shared reports whether all callers use one process.
+func (s *Server) Shared() bool { return s.config.Load().shared() }
+
 // Retire closes the Server once the calls that are under way have ended. It does not wait.
 func (s *Server) Retire() {
 	go func() {

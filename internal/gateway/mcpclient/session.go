@@ -33,6 +33,8 @@ type Session struct {
 	id atomic.Pointer[string]
 	// used is when a call last began or ended here, in Unix nanoseconds.
 	used atomic.Int64
+	// replacesLost says that a listing started this session in place of a lost one, and no call has been told yet.
+	replacesLost atomic.Bool
 	// subscribed says that the client has asked for updates of a resource.
 	subscribed atomic.Bool
 
@@ -65,9 +67,6 @@ func (s *Server) sessionless(version string) *Session {
 
 // Stateless reports whether the session speaks the revision that has no handshake.
 func (s *Session) Stateless() bool { return s.version == mcpwire.Stateless }
-
-// Shared reports whether all callers use this session.
-func (s *Session) Shared() bool { return s.server.config.Load().shared() }
 
 func (s *Session) remoteID() string {
 	if id := s.id.Load(); id != nil {
@@ -105,8 +104,18 @@ func (s *Session) terminate(cause error) {
 	}
 }
 
-// Send sends a notification, or the answer to one of the server's requests.
-func (s *Session) Send(ctx context.Context, message *mcpwire.Message) error {
+// Answer sends the client's answer to one of the server's requests. That counts as progress for the calls under way.
+func (s *Session) Answer(ctx context.Context, answer *mcpwire.Message) error {
+	s.mu.Lock()
+	for _, call := range s.calls {
+		call.progressed()
+	}
+	s.mu.Unlock()
+	return s.send(ctx, answer)
+}
+
+// send sends a notification or an answer.
+func (s *Session) send(ctx context.Context, message *mcpwire.Message) error {
 	ctx, cancel := context.WithTimeout(ctx, s.server.config.Load().HandshakeTimeout)
 	defer cancel()
 	if s.process != nil {
@@ -137,7 +146,7 @@ func (s *Session) receive(message *mcpwire.Message, via *Exchange) {
 		}
 	case mcpwire.PromptsChanged, mcpwire.ResourcesChanged:
 		s.server.broadcast(s, &mcpwire.Message{Method: message.Method})
-	case mcpwire.ResourceUpdated:
+	case mcpwire.ResourceUpdated, "notifications/subscriptions/acknowledged":
 		if call := cmp.Or(via, s.subscription(message)); call != nil && call.listens {
 			call.deliver(message)
 		} else if s.key != (sessionKey{}) {
@@ -160,7 +169,7 @@ func (s *Session) receiveProgress(message *mcpwire.Message) {
 	if call == nil {
 		return
 	}
-	call.Progressed()
+	call.progressed()
 	if call.callersToken != nil {
 		call.deliver(&mcpwire.Message{Method: message.Method, Params: params.With(mcpwire.MetaProgressToken, call.callersToken).JSON()})
 	}
@@ -195,7 +204,7 @@ func (s *Session) forward(message *mcpwire.Message, via *Exchange) bool {
 		return s.server.broadcast(s, message)
 	}
 	if message.IsRequest() {
-		call.Progressed()
+		call.progressed()
 	}
 	return call.relays && call.deliver(message)
 }
@@ -210,11 +219,11 @@ func (s *Session) answer(message *mcpwire.Message, via *Exchange) {
 		defer s.server.answering.Release(1)
 		// A server that cannot be reached fails the call that waits for it, so the error is not needed here.
 		if via != nil {
-			_ = s.Send(context.WithoutCancel(via.ctx), message)
+			_ = s.send(context.WithoutCancel(via.ctx), message)
 			return
 		}
 		ctx, cancel := s.background()
 		defer cancel()
-		_ = s.Send(ctx, message)
+		_ = s.send(ctx, message)
 	}()
 }

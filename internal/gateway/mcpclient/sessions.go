@@ -6,6 +6,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/agentpdp/agentpdp/internal/gateway/mcpwire"
 	"github.com/agentpdp/agentpdp/internal/store"
 )
@@ -22,6 +24,9 @@ func (s *Server) Check(ctx context.Context, client *Client) error {
 		return nil
 	}
 	session, err := s.find(ctx, client, true)
+	if session != nil && session.replacesLost.Swap(false) {
+		return ErrSessionLost
+	}
 	if session != nil || err != nil || config.Command == nil {
 		return err
 	}
@@ -60,9 +65,29 @@ func (s *Server) Session(ctx context.Context, client *Client) (*Session, error) 
 	})
 }
 
+// SessionForListing is Session for a request that depends on no state. If the client's session has been lost, it starts
+// another, and leaves it to Check to tell the next call.
+func (s *Server) SessionForListing(ctx context.Context, client *Client) (*Session, error) {
+	session, err := s.Session(ctx, client)
+	if errors.Is(err, ErrSessionLost) {
+		if session, err = s.Session(ctx, client); err == nil {
+			session.replacesLost.Store(true)
+		}
+	}
+	return session, err
+}
+
+// Cancel tells the server that a client has cancelled a request which another replica sent. That can be done only in a
+// session which is the client's alone, where requests keep the client's own ids.
+func (s *Server) Cancel(ctx context.Context, client *Client, id jsontext.Value) {
+	if session := s.Existing(ctx, client); session != nil && client.Session != "" && session.remoteID() != "" {
+		session.cancel(ctx, id)
+	}
+}
+
 // Existing returns a client's session, or nil if it has none that still works. It starts nothing.
 func (s *Server) Existing(ctx context.Context, client *Client) *Session {
-	if s.config.Load().shared() {
+	if s.Shared() {
 		return nil
 	}
 	session, _ := s.find(ctx, client, false)

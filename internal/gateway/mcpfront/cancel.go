@@ -2,73 +2,86 @@ package mcpfront
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/json"
-	"net/http"
 	"slices"
 	"sync"
 
-	"github.com/agentpdp/agentpdp/clients/go/pdphttp"
+	"github.com/agentpdp/agentpdp/internal/gateway/mcpwire"
+	"github.com/agentpdp/agentpdp/internal/gateway/upstream"
 )
 
-// calls is the tool calls in flight on this replica. Before MCP's 2026 revision a client cancels with a request of its
-// own, which with no sessions the SDK cannot match to the call.
+// calls is the requests in flight on this replica that a notifications/cancelled could name. A client of the stateless
+// revision cancels by closing its request, so its requests are not here.
 type calls struct {
 	mu      sync.Mutex
 	running map[callKey][]*context.CancelFunc
 }
 
-// callKey is a request's id, with a digest of the credential that it came with.
-type callKey struct {
-	credential [sha256.Size]byte
-	id         string
-}
+// callKey is a request's id with its client's session or, if it has none, its token.
+type callKey struct{ client, id string }
 
-// track notes a call until done, or acts on a cancellation. wanted ends when r does, or when it is cancelled.
-func (c *calls) track(r *http.Request, rpc pdphttp.RPC) (wanted context.Context, done func()) {
-	wanted, cancel := context.WithCancel(r.Context())
-	key := callKey{sha256.Sum256([]byte(r.Header.Get("Authorization"))), string(rpc.ID)}
-	switch rpc.Method {
-	case "notifications/cancelled":
-		var params struct {
-			RequestID json.RawMessage `json:"requestId"`
-		}
-		if json.Unmarshal(rpc.Params, &params) == nil {
-			key.id = string(params.RequestID)
-			c.cancel(key)
-		}
-	case "tools/call":
-		c.add(key, &cancel)
-		return wanted, func() {
-			cancel()
-			c.remove(key, &cancel)
-		}
+func (r *request) callKey(id []byte) callKey {
+	if r.client.Session != "" {
+		return callKey{r.client.Session, mcpwire.Key(id)}
 	}
-	return wanted, cancel
+	return callKey{r.bearer, mcpwire.Key(id)}
 }
 
-func (c *calls) add(key callKey, cancel *context.CancelFunc) {
+// track lets the request be cancelled until done is called. isNew is false if its session already has a request with
+// this id. Clients with no session can share a token, and so an id.
+func (r *request) track() (done func(), isNew bool) {
+	if r.client.Stateless() {
+		return func() {}, true
+	}
+	c, key := &r.front.calls, r.callKey(r.id)
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if r.client.Session != "" && len(c.running[key]) > 0 {
+		return nil, false
+	}
 	if c.running == nil {
 		c.running = map[callKey][]*context.CancelFunc{}
 	}
-	c.running[key] = append(c.running[key], cancel)
+	ctx, cancel := context.WithCancel(r.ctx)
+	r.ctx, c.running[key] = ctx, append(c.running[key], &cancel)
+	forget := sync.OnceFunc(func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if c.running[key] = slices.DeleteFunc(c.running[key], func(other *context.CancelFunc) bool { return other == &cancel }); len(c.running[key]) == 0 {
+			delete(c.running, key)
+		}
+	})
+	// A client may use the id again as soon as it has the answer.
+	r.reply.beforeEnd = forget
+	return func() {
+		forget()
+		cancel()
+	}, true
 }
 
-func (c *calls) remove(key callKey, cancel *context.CancelFunc) {
+// cancelCall acts on a notifications/cancelled. If two clients share the token and the id, it does nothing, as there is
+// no telling which call is meant.
+func (r *request) cancelCall() {
+	id := r.params.Get("requestId")
+	c := &r.front.calls
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.running[key] = slices.DeleteFunc(c.running[key], func(other *context.CancelFunc) bool { return other == cancel }); len(c.running[key]) == 0 {
-		delete(c.running, key)
+	matches := slices.Clone(c.running[r.callKey(id)])
+	c.mu.Unlock()
+	switch {
+	case len(matches) == 1:
+		(*matches[0])()
+	case len(matches) == 0 && r.client.Session != "" && (id.Kind() == '"' || id.Kind() == '0'):
+		// Another replica may have the call.
+		r.eachServer(func(u *upstream.Upstream) { u.Server.Cancel(r.asCaller(u), &r.client, id) })
 	}
 }
 
-// cancel does nothing if two clients share the token and the id, as there is no telling which call is meant.
-func (c *calls) cancel(key callKey) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if matches := c.running[key]; len(matches) == 1 {
-		(*matches[0])()
+// eachServer runs act for every MCP upstream at once, and waits for them all.
+func (r *request) eachServer(act func(*upstream.Upstream)) {
+	var acting sync.WaitGroup
+	defer acting.Wait()
+	for _, u := range r.front.edge.Catalogue().Upstreams {
+		if u.Server != nil {
+			acting.Go(func() { act(u) })
+		}
 	}
 }

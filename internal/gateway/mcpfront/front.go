@@ -1,23 +1,24 @@
-// Package mcpfront serves the gateway as one MCP server, with no sessions: each skill or upstream tool is a tool.
+// Package mcpfront serves the gateway as one MCP server. A request for an MCP upstream is inspected, decided and then
+// forwarded as the caller sent it, and nothing of it is stored but audit records. A call to an A2A skill becomes a task.
 package mcpfront
 
 import (
-	"context"
-	"errors"
-	"fmt"
+	"log/slog"
 	"net/http"
-	"runtime/debug"
+	"net/url"
 	"slices"
+	"strings"
 
+	"github.com/maypok86/otter/v2"
 	"github.com/modelcontextprotocol/go-sdk/auth"
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
-	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
 
+	pdp "github.com/agentpdp/agentpdp/clients/go"
 	"github.com/agentpdp/agentpdp/clients/go/pdphttp"
-	"github.com/agentpdp/agentpdp/clients/go/pdpmcp"
 	"github.com/agentpdp/agentpdp/internal/gateway/edge"
-	"github.com/agentpdp/agentpdp/internal/identity"
+	"github.com/agentpdp/agentpdp/internal/gateway/screen"
+	"github.com/agentpdp/agentpdp/internal/secret"
+	"github.com/agentpdp/agentpdp/internal/store"
 )
 
 // Path is where the server is.
@@ -25,59 +26,106 @@ const Path = "/mcp"
 
 const metadataPath = "/.well-known/oauth-protected-resource" + Path
 
+// Config is what a Front stands on. Every field is required.
+type Config struct {
+	Edge     *edge.Edge
+	Screener *screen.Screener
+	Store    store.Store
+	Secrets  *secret.Ring
+	// Issuers returns the authorization servers that are now trusted.
+	Issuers func() []string
+	// Origins returns the origins, besides the server's own, whose pages are trusted.
+	Origins func() []string
+	// Changes returns a channel that is closed at the next change of the catalogue.
+	Changes func() <-chan struct{}
+	// Stopping is closed when the replica stops. Streams that only listen then end, and calls go on.
+	Stopping <-chan struct{}
+	Log      *slog.Logger
+}
+
 // Front is safe for concurrent use.
 type Front struct {
-	edge    *edge.Edge
-	issuers func() []string
-	calls   calls
+	config Config
+	edge   *edge.Edge
+	// box seals what clients hold for the gateway, so that any replica can take it back without a record.
+	box    secret.Box
+	calls  calls
+	paused pausedCalls
+	// notes has what this replica has been told about clients' sessions since they began.
+	notes *otter.Cache[string, sessionNote]
 }
 
-// New returns a front. issuers returns the authorization servers that are now trusted.
-func New(e *edge.Edge, issuers func() []string) *Front { return &Front{edge: e, issuers: issuers} }
-
-// request is what the SDK's handlers are told of the HTTP request that they serve.
-type request struct {
-	token *identity.Token
-	// wanted ends when the caller has gone or has cancelled.
-	wanted context.Context
+// New returns a front.
+func New(config Config) *Front {
+	return &Front{
+		config: config, edge: config.Edge, box: config.Secrets.Box("mcp clients"),
+		notes: otter.Must(&otter.Options[string, sessionNote]{MaximumSize: 50_000}),
+	}
 }
-
-type requestKey struct{}
 
 // Routes returns the handler for each pattern of an http.ServeMux.
 func (f *Front) Routes() map[string]http.Handler {
-	server := mcp.NewServer(&mcp.Implementation{Name: f.edge.Name, Version: edge.Version}, &mcp.ServerOptions{
-		Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}},
-	})
-	server.AddReceivingMiddleware(f.tools)
-	streamable := mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{
-		// A page that rebinds a name has no token, and a proxy on this machine keeps the public name in Host.
-		Stateless: true, DisableLocalhostProtection: true, MaxRequestBodyBytes: pdphttp.MaxBodyBytes,
-	})
-	return map[string]http.Handler{
-		metadataPath: http.HandlerFunc(f.serveMetadata),
-		Path: f.edge.Serve(f.edge.PublicURL+metadataPath, toolOf, func(w http.ResponseWriter, r *http.Request, token *identity.Token, rpc pdphttp.RPC) {
-			wanted, done := f.calls.track(r, rpc)
-			defer done()
-			streamable.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), requestKey{}, request{token, wanted})))
-		}),
+	return map[string]http.Handler{metadataPath: http.HandlerFunc(f.serveMetadata), Path: http.HandlerFunc(f.serve)}
+}
+
+func (f *Front) serve(w http.ResponseWriter, req *http.Request) {
+	if !f.trustsOrigin(req.Header.Values("Origin")) {
+		f.refuse(w, pdp.NewRefusal(http.StatusForbidden, "The request comes from a page of another origin, which is not listed in cors.origins."))
+		return
+	}
+	authorization := req.Header.Values("Authorization")
+	token, refusal := f.edge.Enter(req.Context(), authorization)
+	if refusal != nil {
+		f.refuse(w, refusal)
+		return
+	}
+	w.Header()["Cache-Control"] = []string{"no-store"}
+	r := &request{
+		front: f, ctx: req.Context(), header: req.Header, token: token, bearer: pdphttp.BearerToken(authorization),
+		reply: reply{w: w, mayStream: acceptsEvents(req.Header)},
+	}
+	switch req.Method {
+	case http.MethodPost:
+		r.post(req)
+	case http.MethodGet:
+		r.listenInSession()
+	case http.MethodDelete:
+		r.endSession()
+	default:
+		notAllowed(w)
 	}
 }
 
-func toolOf(_ *http.Request, _ *identity.Token, rpc pdphttp.RPC) string {
-	if params := pdpmcp.PeekTool(rpc); params != nil {
-		return params.Name
-	}
-	return ""
+func notAllowed(w http.ResponseWriter) {
+	w.Header().Set("Allow", http.MethodPost)
+	http.Error(w, "Send MCP messages with POST. GET and DELETE need the Mcp-Session-Id that initialize gave.", http.StatusMethodNotAllowed)
 }
 
-// serveMetadata names the scopes that the public card does.
+// trustsOrigin keeps out pages that reach a local gateway by rebinding a name. Host is no help, as such a page sets it.
+func (f *Front) trustsOrigin(origins []string) bool {
+	if len(origins) == 0 {
+		return true
+	}
+	own, err := url.Parse(f.edge.PublicURL)
+	isOwn := err == nil && strings.EqualFold(origins[0], own.Scheme+"://"+own.Host)
+	return len(origins) == 1 && (isOwn || slices.Contains(f.config.Origins(), origins[0]))
+}
+
+// refuse answers in HTTP's own terms, where clients look for challenges and limits.
+func (f *Front) refuse(w http.ResponseWriter, refusal *pdp.Refusal) {
+	pdphttp.WriteRefusal(w, refusal, f.edge.PublicURL+metadataPath)
+}
+
+// serveMetadata names the scopes that the public card does, and those of resources, prompts and sampling.
 func (f *Front) serveMetadata(w http.ResponseWriter, r *http.Request) {
-	names := []string{f.edge.Permission}
-	for _, skill := range f.edge.Catalogue().Skills {
+	catalogue, names := f.edge.Catalogue(), []string{f.edge.Permission}
+	for _, skill := range catalogue.Skills {
 		if !skill.Restricted {
 			names = append(names, skill.Permission)
 		}
+	}
+	for _, u := range catalogue.Upstreams {
+		names = append(names, u.Resources, u.Prompts, u.Sampling)
 	}
 	var scopes []string
 	for _, name := range names {
@@ -87,46 +135,7 @@ func (f *Front) serveMetadata(w http.ResponseWriter, r *http.Request) {
 	}
 	slices.Sort(scopes)
 	auth.ProtectedResourceMetadataHandler(&oauthex.ProtectedResourceMetadata{
-		Resource: f.edge.PublicURL + Path, ResourceName: f.edge.Name, AuthorizationServers: f.issuers(),
+		Resource: f.edge.PublicURL + Path, ResourceName: f.edge.Name, AuthorizationServers: f.config.Issuers(),
 		ScopesSupported: slices.Compact(scopes), BearerMethodsSupported: []string{"header"},
 	}).ServeHTTP(w, r)
-}
-
-// tools answers for the tools, which differ from caller to caller and so are not the SDK's to keep.
-func (f *Front) tools(next mcp.MethodHandler) mcp.MethodHandler {
-	return func(ctx context.Context, method string, req mcp.Request) (res mcp.Result, err error) {
-		if method != "tools/list" && method != "tools/call" {
-			return next(ctx, method, req)
-		}
-		defer func() {
-			// The SDK runs this on a goroutine of its own, where a panic would end the process.
-			if cause := recover(); cause != nil {
-				res, err = nil, f.failed(ctx, fmt.Errorf("panic: %v\n%s", cause, debug.Stack()))
-			}
-		}()
-		in, admitted := ctx.Value(requestKey{}).(request)
-		if !admitted {
-			return nil, f.failed(ctx, errors.New("an MCP request has no caller"))
-		}
-		if method == "tools/call" {
-			params, _ := req.GetParams().(*mcp.CallToolParamsRaw)
-			if params == nil {
-				return nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: "the call names no tool"}
-			}
-			return f.call(in, params)
-		}
-		skills, err := f.edge.Listed(ctx, in.token)
-		if err != nil {
-			return nil, f.failed(ctx, err)
-		}
-		list := &mcp.ListToolsResult{Tools: make([]*mcp.Tool, len(skills))}
-		for i, skill := range skills {
-			list.Tools[i] = describe(skill)
-		}
-		return pdpmcp.PrivateList(list, func(string) bool { return true }), nil
-	}
-}
-
-func (f *Front) failed(ctx context.Context, err error) error {
-	return &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: f.edge.Refusal(ctx, err).GetDetail()}
 }

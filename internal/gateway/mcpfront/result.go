@@ -11,12 +11,11 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/agentpdp/agentpdp/internal/gateway"
-	"github.com/agentpdp/agentpdp/internal/gateway/upstream"
 )
 
-// resultOf returns a task as a tool's result, which is an error unless the task is completed. An upstream's tool gets
-// back its own content. A skill's structured content is the task's id and state, and its data parts.
-func resultOf(skill *upstream.Skill, task *a2a.Task) *mcp.CallToolResult {
+// resultOf returns a task as a tool's result, which is an error unless the task is completed. Its structured
+// content is the task's id and state, and its data parts.
+func resultOf(task *a2a.Task) *mcp.CallToolResult {
 	var parts []*a2a.Part
 	for _, artifact := range task.Artifacts {
 		parts = append(parts, artifact.Parts...)
@@ -24,28 +23,23 @@ func resultOf(skill *upstream.Skill, task *a2a.Task) *mcp.CallToolResult {
 	if task.Status.Message != nil {
 		parts = append(parts, task.Status.Message.Parts...)
 	}
-	state, own := task.Status.State, skill.Tool != nil
+	state := task.Status.State
 	result := &mcp.CallToolResult{IsError: state != a2a.TaskStateCompleted, Content: []mcp.Content{}}
-	if result.IsError && (!own || state != a2a.TaskStateFailed || len(parts) == 0) {
+	if result.IsError {
 		result.Content = append(result.Content, &mcp.TextContent{Text: unfinished(task)})
 	}
 	var data []any
 	for _, part := range parts {
 		if _, isData := part.Content.(a2a.Data); isData {
-			if data = append(data, part.Data()); own {
-				result.StructuredContent = part.Data()
-				continue
-			}
+			data = append(data, part.Data())
 		}
 		result.Content = append(result.Content, contentOf(task.ID, part))
 	}
-	if !own {
-		summary := map[string]any{"taskId": task.ID, "state": gateway.StateName(state)}
-		if data != nil {
-			summary["data"] = data
-		}
-		result.StructuredContent = summary
+	summary := map[string]any{"taskId": task.ID, "state": gateway.StateName(state)}
+	if data != nil {
+		summary["data"] = data
 	}
+	result.StructuredContent = summary
 	return result
 }
 
@@ -61,26 +55,19 @@ func unfinished(task *a2a.Task) string {
 }
 
 func contentOf(task a2a.TaskID, part *a2a.Part) mcp.Content {
-	// An MCP upstream's embedded resource has its URI here.
-	uri, embedded := part.Metadata["uri"].(string)
 	switch content := part.Content.(type) {
 	case a2a.Text:
-		if embedded {
-			return &mcp.EmbeddedResource{Resource: &mcp.ResourceContents{URI: uri, MIMEType: part.MediaType, Text: string(content)}}
-		}
 		return &mcp.TextContent{Text: string(content)}
 	case a2a.URL:
 		return &mcp.ResourceLink{URI: string(content), Name: cmp.Or(part.Filename, string(content)), MIMEType: part.MediaType}
 	case a2a.Raw:
 		switch {
-		case embedded:
 		case strings.HasPrefix(part.MediaType, "image/"):
 			return &mcp.ImageContent{Data: content, MIMEType: part.MediaType}
 		case strings.HasPrefix(part.MediaType, "audio/"):
 			return &mcp.AudioContent{Data: content, MIMEType: part.MediaType}
-		default:
-			uri = "a2a://task/" + string(task) + "/" + url.PathEscape(part.Filename)
 		}
+		uri := "a2a://task/" + string(task) + "/" + url.PathEscape(part.Filename)
 		return &mcp.EmbeddedResource{Resource: &mcp.ResourceContents{URI: uri, MIMEType: part.MediaType, Blob: content}}
 	default:
 		text, _ := json.Marshal(part.Data()) // It was read from JSON.

@@ -1,101 +1,76 @@
 package mcpfront
 
 import (
-	"cmp"
-	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"net/http"
-	"time"
+	"slices"
+	"strings"
 
-	"github.com/a2aproject/a2a-go/v2/a2a"
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
-	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/go-json-experiment/json/jsontext"
 
-	pdp "github.com/agentpdp/agentpdp/clients/go"
-	"github.com/agentpdp/agentpdp/clients/go/pdpa2a"
-	"github.com/agentpdp/agentpdp/clients/go/pdpmcp"
+	"github.com/agentpdp/agentpdp/internal/gateway/mcpwire"
 	"github.com/agentpdp/agentpdp/internal/gateway/upstream"
 )
 
-const skillSchema = `{"type": "object", "required": ["message"], "additionalProperties": false, "properties": {
-	"message": {"type": "string", "description": "What to ask of the agent."},
-	"data": {"type": "object", "description": "Structured arguments, if the skill takes any."},
-	"taskId": {"type": "string", "description": "Only to answer a task that asked for input: the taskId that it gave."}}}`
+// A page of tools/list ends at whichever of these comes first. Pages are large because some clients read only the first.
+const (
+	toolsInPage = 1000
+	bytesInPage = 2 << 20
+)
 
-// cancelGrace bounds cancelling the task of a call whose caller no longer waits.
-const cancelGrace = 8 * time.Second
-
-func describe(skill *upstream.Skill) *mcp.Tool {
-	if skill.Tool != nil {
-		var tool mcp.Tool
-		_ = json.Unmarshal(skill.Tool.Definition, &tool)
-		tool.Name = skill.ID
-		return &tool
+// listTools answers with a page of the tools that the caller is shown. A cursor is the name of the last tool given.
+func (r *request) listTools() {
+	skills, err := r.front.edge.Listed(r.ctx, r.token)
+	if err != nil {
+		r.refuseFor(err)
+		return
 	}
-	return &mcp.Tool{
-		Name: skill.ID, Title: skill.Card.Name, Description: cmp.Or(skill.Card.Description, skill.Card.Name), InputSchema: json.RawMessage(skillSchema),
+	start, found := slices.BinarySearchFunc(skills, r.params.Text("cursor"), func(s *upstream.Skill, id string) int { return strings.Compare(s.ID, id) })
+	if found {
+		start++
 	}
+	var page []jsontext.Value
+	var result mcpwire.Object
+	for i, size := start, 0; i < len(skills); i++ {
+		if len(page) == toolsInPage || size >= bytesInPage {
+			result = result.With("nextCursor", mcpwire.JSON(skills[i-1].ID))
+			break
+		}
+		tool := describe(skills[i])
+		page, size = append(page, tool), size+len(tool)
+	}
+	r.succeed(r.private(result.With("tools", mcpwire.Array(page))))
 }
 
-// call answers with an error only for a tool that there is not. A model can act on a result.
-func (f *Front) call(in request, params *mcp.CallToolParamsRaw) (mcp.Result, error) {
-	ctx := in.wanted
-	skill, err := f.edge.Gateway.Skill(params.Name)
+// describe returns a skill as a tool. An upstream's own tool changes only its name.
+func describe(skill *upstream.Skill) jsontext.Value {
+	if skill.Tool == nil {
+		return describeSkill(skill)
+	}
+	tool, _ := mcpwire.ParseObject(skill.Tool.Definition) // A tool that cannot be read is not published.
+	return tool.With("name", mcpwire.JSON(skill.ID)).JSON()
+}
+
+// callTool answers with a protocol error only for a tool that does not exist. A model can act on a result.
+func (r *request) callTool() {
+	name := r.params.Text("name")
+	skill, err := r.front.edge.Gateway.Skill(name)
 	if err != nil {
-		return pdpmcp.RefusalResult(f.edge.Refusal(ctx, err)), nil
+		r.refuseFor(err)
+		return
 	}
 	if skill == nil {
-		return nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: fmt.Sprintf("unknown tool %.200q", params.Name)}
+		r.fail(mcpwire.Errorf(mcpwire.CodeInvalidParams, "unknown tool %.200q", name))
+		return
 	}
-	message, err := messageFor(skill, params.Arguments)
-	if err != nil {
-		return pdpmcp.RefusalResult(pdp.NewRefusal(http.StatusBadRequest, err.Error())), nil //nolint:nilerr // See above.
+	if refusal := r.front.edge.Challenge(r.ctx, r.token, name); refusal != nil {
+		r.front.refuse(r.reply.w, refusal)
+		return
 	}
-	task, refusal, err := f.edge.Gateway.Call(ctx, in.token, &a2a.SendMessageRequest{Message: message})
-	if err != nil {
-		refusal = f.edge.Refusal(ctx, err)
+	if skill.Tool == nil {
+		r.callSkill(skill)
+		return
 	}
-	if task == nil {
-		return pdpmcp.RefusalResult(refusal), nil
-	}
-	if ctx.Err() != nil && !task.Status.State.Terminal() {
-		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), cancelGrace)
-		defer cancel()
-		// One that cannot be cancelled is reported as it stands.
-		if cancelled, err := f.edge.Gateway.Cancel(grace, in.token, task.ID); err == nil {
-			task = cancelled
-		}
-	}
-	return resultOf(skill, task), nil
-}
-
-// messageFor returns a call as a message. Its error is fit for the caller.
-func messageFor(skill *upstream.Skill, raw json.RawMessage) (*a2a.Message, error) {
-	object, err := pdp.Arguments(raw)
-	if err != nil {
-		return nil, err
-	}
-	arguments, message := object.AsMap(), a2a.NewMessage(a2a.MessageRoleUser)
-	message.Metadata = map[string]any{pdpa2a.SkillKeys()[0]: skill.ID}
-	if skill.Tool != nil {
-		message.Parts = a2a.ContentParts{a2a.NewDataPart(arguments)}
-		return message, nil
-	}
-	text, isText := arguments["message"].(string)
-	data, isData := arguments["data"].(map[string]any)
-	id, isID := arguments["taskId"].(string)
-	mistaken := !isText || !isData && arguments["data"] != nil || !isID && arguments["taskId"] != nil
-	for name := range arguments {
-		mistaken = mistaken || name != "message" && name != "data" && name != "taskId"
-	}
-	if mistaken {
-		return nil, errors.New("the tool takes message, a string, and optionally data, an object, and taskId, a string")
-	}
-	message.TaskID, message.Parts = a2a.TaskID(id), a2a.ContentParts{a2a.NewTextPart(text)}
-	if isData {
-		message.Parts = append(message.Parts, a2a.NewDataPart(data))
-	}
-	return message, nil
+	r.forward(&call{
+		upstream: skill.Upstream, skill: skill, permission: skill.Permission,
+		params: r.params.Only("name", "arguments", "_meta").With("name", mcpwire.JSON(skill.Remote)),
+	})
 }

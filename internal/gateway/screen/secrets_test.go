@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"google.golang.org/protobuf/types/known/structpb"
 
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
@@ -73,12 +74,13 @@ func TestAnUpstreamsSecretsGoNowhere(t *testing.T) {
 		t.Fatalf("got %s with %d artifacts", asJSON(task.Status), len(task.Artifacts))
 	}
 	gatewaytest.Await(t, "the last push", func() bool { return strings.Contains(s.seen.String(), "TASK_STATE_FAILED") })
-	leaked, failed := s.call("tools_leak", nil), s.call("tools_fail", nil)
+	leaked := s.call("tools_leak", nil)
+	_, failed := s.MCP(s.Token(nil)).CallTool(t.Context(), &mcp.CallToolParams{Name: "tools_fail"})
 	listed := must(s.MCP(s.Token(nil)).ListTools(t.Context(), nil))
-	if leaked.IsError || !strings.Contains(asJSON(leaked), "Item 22 is") || !failed.IsError || len(listed.Tools) != 7 {
-		t.Fatalf("got %s, %s and %d tools", asJSON(leaked), asJSON(failed), len(listed.Tools))
+	if leaked.IsError || !strings.Contains(asJSON(leaked), "Item 22 is") || failed == nil || len(listed.Tools) != 7 {
+		t.Fatalf("got %s, %v and %d tools", asJSON(leaked), failed, len(listed.Tools))
 	}
-	s.checkClean(events, leaked, failed, listed, s.call("agent_ask", map[string]any{"message": "go"}),
+	s.checkClean(events, leaked, failed.Error(), listed, s.call("agent_ask", map[string]any{"message": "go"}),
 		s.Client("", apptest.JSON).Get("/.well-known/agent-card.json").Body)
 	s.trail("at $.tool.description")
 }

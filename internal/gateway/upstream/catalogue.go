@@ -57,7 +57,7 @@ type Upstream struct {
 	Timeout time.Duration
 	Agent   Agent
 	// Server is nil unless it is an MCP server. Resources, Prompts and Sampling are as in Config.
-	Server *mcpclient.Server
+	Server                       *mcpclient.Server
 	Resources, Prompts, Sampling string
 	// Checked is when asking for its card or tools last changed anything (see Pool.Checked), and Problem why the latest
 	// try failed, in words fit for an operator.

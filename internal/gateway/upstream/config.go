@@ -9,8 +9,8 @@ import (
 
 // The defaults of an upstream's settings.
 const (
-	DefaultPipeline     = "default"
-	DefaultTimeout      = 5 * time.Minute
+	DefaultPipeline    = "default"
+	DefaultTimeout     = 5 * time.Minute
 	DefaultIdleTimeout = 30 * time.Minute
 )
 

@@ -9,7 +9,6 @@ import (
 	"sync/atomic"
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 
 	"github.com/agentpdp/agentpdp/internal/fault"
 	"github.com/agentpdp/agentpdp/internal/inspect"
@@ -59,15 +58,11 @@ func (c *call) failure(ctx context.Context, err error) error {
 	return failed
 }
 
-// quoted returns the text of the protocol error that an upstream sent, if it sent one. Each SDK also makes such errors
-// of HTTP's, and the A2A one puts in the whole page, which may be a proxy's and name addresses.
+// quoted returns the text of the protocol error that an upstream sent, if it sent one. The SDK also makes such errors
+// of HTTP's, and puts in the whole page, which may be a proxy's and name addresses.
 func quoted(err error) string {
-	const rejectedByTransport = -32005
 	if said, ok := errors.AsType[*a2a.Error](err); ok && !strings.HasPrefix(said.Error(), "unexpected HTTP status") {
 		return said.Error()
-	}
-	if said, ok := errors.AsType[*jsonrpc.Error](err); ok && said.Code != rejectedByTransport {
-		return said.Message
 	}
 	return ""
 }

@@ -15,6 +15,8 @@ import (
 
 	"github.com/agentpdp/agentpdp/internal/gateway/upstream"
 	"github.com/agentpdp/agentpdp/internal/gateway/upstream/upstreamtest"
+	"github.com/agentpdp/agentpdp/internal/secret"
+	"github.com/agentpdp/agentpdp/internal/store/storetest"
 )
 
 type options = upstreamtest.Options
@@ -22,7 +24,11 @@ type options = upstreamtest.Options
 // running returns a pool that is refreshing the upstreams, and may not have tried them yet.
 func running(t *testing.T, o upstream.Options, configs ...upstream.Config) *upstream.Pool {
 	t.Helper()
+	if o.Store == nil {
+		o.Store, o.Secrets = storetest.Embedded(t), secret.NewRing(secret.Secret{})
+	}
 	pool := upstream.New(o)
+	t.Cleanup(pool.Close)
 	same(t, pool.Set(t.Context(), configs), nil)
 	var run sync.WaitGroup
 	run.Go(func() { pool.Run(t.Context()) })

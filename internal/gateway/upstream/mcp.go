@@ -172,3 +172,6 @@ func ExplainMCP(err error) *Error {
 	explained.Cause = cmp.Or(failure.Cause, err)
 	return explained
 }
+
+// Loggable returns the start of the error's cause, with no secret in it.
+func (e *Error) Loggable() string { return excerpt(fmt.Sprint(e.Cause)) }

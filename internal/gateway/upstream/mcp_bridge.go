@@ -8,9 +8,9 @@ import (
 	"iter"
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/agentpdp/agentpdp/clients/go/pdpa2a"
 	"github.com/agentpdp/agentpdp/internal/gateway/mcpclient"
 	"github.com/agentpdp/agentpdp/internal/gateway/mcpwire"
 )
@@ -19,13 +19,13 @@ import (
 func (a *mcpAgent) Send(ctx context.Context, skill string, req *a2a.SendMessageRequest) iter.Seq2[a2a.Event, error] {
 	return func(yield func(a2a.Event, error) bool) {
 		// The decision was made on this same reading of the message.
-		arguments, err := pdpa2a.Arguments(req.Message)
+		arguments, err := ToolArguments(req.Message)
 		if err != nil {
 			yield(nil, &Error{Message: err.Error(), Cause: err})
 			return
 		}
 		request := mcpclient.Request{Method: mcpwire.CallTool, InputSchema: a.inputSchema(skill), Params: mcpwire.Object{
-			{Name: "name", Value: mcpwire.JSON(skill)}, {Name: "arguments", Value: mcpwire.JSON(arguments.AsMap())},
+			{Name: "name", Value: mcpwire.JSON(skill)}, {Name: "arguments", Value: jsontext.Value(arguments)},
 			// A tool reports progress only if it is given a token, and progress is what puts off the timeout.
 			{Name: "_meta", Value: mcpwire.JSON(map[string]string{mcpwire.MetaProgressToken: req.Message.ID})},
 		}}

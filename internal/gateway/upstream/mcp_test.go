@@ -34,7 +34,7 @@ func TestAToolTakesTheOneDataPart(t *testing.T) {
 		fails(t, gather(agent.Send(t.Context(), "echo", two)).err, "one data part", false)
 		same(t, len(server.Turns()), 2)
 		server.Down.Store(true)
-		fails(t, send(t.Context(), agent, "hi").err, "503", true)
+		fails(t, send(t.Context(), agent, "hi").err, "503. The call may or may not have run", false)
 	})
 }
 
@@ -76,19 +76,15 @@ func TestEndingASendCancelsItsToolCall(t *testing.T) {
 	})
 }
 
-func TestCallsShareNoSession(t *testing.T) {
+func TestEachCallerKeepsASessionOfItsOwn(t *testing.T) {
 	server := upstreamtest.Start(t, options{Protocol: upstreamtest.MCP})
 	agent := agentOf(t, server.Config("up"))
-	send(t.Context(), agent, "one")
-	send(t.Context(), agent, "two")
-	turns := server.Turns()
-	if first := turns[0].Header.Get("Mcp-Session-Id"); first == "" || first == turns[1].Header.Get("Mcp-Session-Id") {
-		t.Errorf("both calls had the session %q", first)
+	var sessions []string
+	for i, caller := range []string{"ana", "bob", "ana"} {
+		send(upstream.WithCaller(t.Context(), upstream.Caller{Name: caller}), agent, "hi")
+		sessions = append(sessions, server.Turns()[i].Header.Get("Mcp-Session-Id"))
 	}
-	upstreamtest.Await(t, "the sessions to end", func() bool {
-		for range server.Tools.Sessions() {
-			return false
-		}
-		return true
-	})
+	if sessions[0] == "" || sessions[0] == sessions[1] || sessions[0] != sessions[2] {
+		t.Errorf("ana, bob and ana had the sessions %q", sessions)
+	}
 }

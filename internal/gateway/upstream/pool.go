@@ -59,8 +59,8 @@ type Pool struct {
 
 // member is one upstream under one configuration.
 type member struct {
-	config    Config
-	files     files
+	config Config
+	files  files
 	// link is nil for a stdio server.
 	link      *link
 	source    source

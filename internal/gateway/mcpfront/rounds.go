@@ -1,0 +1,196 @@
+package mcpfront
+
+import (
+	"crypto/rand"
+	"crypto/sha256"
+	"errors"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	pdp "github.com/agentpdp/agentpdp/clients/go"
+	"github.com/agentpdp/agentpdp/internal/gateway/mcpclient"
+	"github.com/agentpdp/agentpdp/internal/gateway/mcpwire"
+	"github.com/agentpdp/agentpdp/internal/quota"
+	"github.com/agentpdp/agentpdp/internal/store"
+)
+
+// round is the state of a call that has asked a stateless client for input. That client answers by repeating the call,
+// with the round sealed in its requestState. The repeat is the same call, so it spends no second approval or budget.
+type round struct {
+	Name    string `json:"n"`
+	Expires int64  `json:"e"`
+	// Paused says that the upstream is still working on the first request, which one replica holds open.
+	Paused bool `json:"p,omitzero"`
+	// State is the upstream's own requestState, if it gave one.
+	State    jsontext.Value `json:"s,omitzero"`
+	Decision string         `json:"d"`
+	Spent    bool           `json:"c,omitzero"`
+}
+
+// roundPurpose binds a round to the call that it came from.
+func (r *request) roundPurpose() string {
+	digest := sha256.New()
+	for _, name := range []string{"name", "uri", "arguments"} {
+		digest.Write(r.params.Get(name))
+		digest.Write([]byte{0})
+	}
+	return store.Name("round", r.method, string(digest.Sum(nil)))
+}
+
+// askForInput answers a call with the requests that the client must fulfil before it repeats the call.
+func (r *request) askForInput(c *call, next round, requests mcpwire.Object) {
+	next.Expires, next.Decision, next.Spent = time.Now().Add(answerWindow).Unix(), c.decision, c.spent
+	result := mcpwire.Object{{Name: "resultType", Value: jsontext.Value(`"input_required"`)}}
+	if len(requests) > 0 {
+		result = result.With("inputRequests", requests.JSON())
+	}
+	r.succeed(result.With("requestState", mcpwire.JSON(r.seal(r.roundPurpose(), next))))
+}
+
+func inputRequest(method string, params mcpwire.Object) jsontext.Value {
+	return mcpwire.Object{{Name: "method", Value: mcpwire.JSON(method)}, {Name: "params", Value: params.JSON()}}.JSON()
+}
+
+// passInputRequired passes on the result with which a stateless upstream asks for input.
+func (r *request) passInputRequired(c *call, result mcpwire.Object) {
+	var failure *mcpwire.Error
+	if !r.client.Stateless() {
+		failure = mcpwire.Errorf(0, "only a client of MCP %s can give it to this upstream", mcpwire.Stateless)
+	}
+	requests := result.Object("inputRequests")
+	for i := 0; failure == nil && i < len(requests); i++ {
+		asked, _ := mcpwire.ParseObject(requests[i].Value)
+		var params mcpwire.Object
+		params, failure = r.allowQuestion(c, asked.Text("method"), asked.Object("params").JSON())
+		requests[i].Value = inputRequest(asked.Text("method"), params)
+	}
+	if failure != nil {
+		r.reportOutcome(c, false)
+		r.refuse(pdp.NewRefusal(http.StatusForbidden, "The upstream asked for input, and the call ended without it: "+failure.Message))
+		return
+	}
+	r.askForInput(c, round{Name: rand.Text(), State: result.Get("requestState")}, requests)
+}
+
+// continueCall takes the repeat of a call that asked for input.
+func (r *request) continueCall(c *call) {
+	var last round
+	if !r.client.Stateless() || !r.unseal(r.roundPurpose(), r.params.Text("requestState"), &last) || time.Now().Unix() >= last.Expires {
+		r.fail(mcpwire.Errorf(mcpwire.CodeInvalidParams, "requestState has expired, or is not one that the gateway gave for this call"))
+		return
+	}
+	c.decision, c.spent = last.Decision, last.Spent
+	if responses := r.params.Get("inputResponses"); responses != nil {
+		c.params = c.params.With("inputResponses", responses)
+	}
+	if !r.inspectParams(c) {
+		return
+	}
+	if last.Paused {
+		r.resumeCall(c, last.Name)
+		return
+	}
+	if last.State != nil {
+		c.params = c.params.With("requestState", last.State)
+	}
+	if r.checkSession(c) && (last.Spent && r.useOnce(last) || !last.Spent && r.authorize(c)) {
+		r.send(c)
+	}
+}
+
+// useOnce keeps a round from being sent twice, which would run a call again on one approval or one charge.
+func (r *request) useOnce(last round) bool {
+	key := store.Name("round", last.Name)
+	_, err := r.front.config.Store.Commit(r.ctx, mcpclient.Space, store.Tx{
+		Checks: []store.Check{{Key: key}}, Puts: []store.Put{{Key: key, Value: []byte{1}, TTL: 2 * answerWindow}},
+	})
+	if errors.Is(err, store.ErrConflict) {
+		return r.proceeds(pdp.NewRefusal(http.StatusConflict, "This requestState has been used. Make the call again without it."), nil)
+	}
+	return r.proceeds(nil, err)
+}
+
+// pausedCall is a call whose upstream has asked a question in the way that came before the stateless revision, and is
+// waiting for the answer on a request that this replica holds open.
+type pausedCall struct {
+	exchange *mcpclient.Exchange
+	question jsontext.Value
+	share    quota.Share
+	expiry   *time.Timer
+}
+
+// pausedCalls has them by the names of their rounds.
+type pausedCalls struct {
+	mu    sync.Mutex
+	calls map[string]*pausedCall
+}
+
+func (p *pausedCalls) put(name string, paused *pausedCall) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.calls == nil {
+		p.calls = map[string]*pausedCall{}
+	}
+	p.calls[name] = paused
+	paused.expiry = time.AfterFunc(answerWindow, func() {
+		if abandoned := p.take(name); abandoned != nil {
+			abandoned.exchange.Close()
+		}
+	})
+}
+
+// take returns a paused call to at most one caller.
+func (p *pausedCalls) take(name string) *pausedCall {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	paused := p.calls[name]
+	if paused != nil {
+		delete(p.calls, name)
+		paused.expiry.Stop()
+		paused.share.Release()
+	}
+	return paused
+}
+
+// questionKey names the one request in the inputRequests of a paused call.
+const questionKey = "question"
+
+// pauseCall puts an upstream's request to a stateless client, and reports whether it did. Otherwise it declines it.
+func (r *request) pauseCall(c *call, x *mcpclient.Exchange, message *mcpwire.Message) bool {
+	params, failure := r.allowQuestion(c, message.Method, message.Params)
+	if failure != nil {
+		r.decline(c, x.Session(), message.ID, failure)
+		return false
+	}
+	share, refusal := r.front.edge.CountRequest(r.token)
+	if refusal != nil {
+		r.decline(c, x.Session(), message.ID, refusalError(refusal))
+		return false
+	}
+	next := round{Name: rand.Text(), Paused: true}
+	r.front.paused.put(next.Name, &pausedCall{exchange: x, question: message.ID, share: share})
+	r.askForInput(c, next, mcpwire.Object{{Name: questionKey, Value: inputRequest(message.Method, params)}})
+	return true
+}
+
+// resumeCall gives the upstream the client's answer, and goes on relaying the call.
+func (r *request) resumeCall(c *call, name string) {
+	answer := c.params.Object("inputResponses").Get(questionKey)
+	if answer.Kind() != '{' {
+		r.fail(mcpwire.Errorf(mcpwire.CodeInvalidParams, "inputResponses must have the answer to %q", questionKey))
+		return
+	}
+	paused := r.front.paused.take(name)
+	if paused == nil {
+		r.refuse(pdp.NewRefusal(http.StatusGone, "The call that asked for this input is not waiting here: it has been answered, "+
+			"its replica has stopped, or this request reached another replica. The input was not passed on."))
+		return
+	}
+	r.place.EndTurn()
+	// If the answer cannot be sent, the call's own failure or its timeout says so.
+	_ = paused.exchange.Session().Answer(r.asCaller(c.upstream), &mcpwire.Message{ID: paused.question, Result: answer})
+	r.relay(c, paused.exchange)
+}
