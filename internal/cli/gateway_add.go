@@ -14,7 +14,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -22,9 +21,6 @@ import (
 	"github.com/agentpdp/agentpdp/internal/scaffold"
 	"github.com/agentpdp/agentpdp/internal/visible"
 )
-
-// firstStartTimeout leaves time for a command such as npx to download the server that it runs.
-const firstStartTimeout = 3 * time.Minute
 
 // addition is an upstream that is to be put behind the gateway.
 type addition struct {
@@ -151,16 +147,15 @@ func (a *addition) checkURL() error {
 }
 
 func (a *addition) discover(ctx context.Context) (*upstream.Offer, error) {
-	var options upstream.Options
 	hint := "for an MCP server, add --mcp"
 	if a.Command != nil {
-		options.Timeout, hint = firstStartTimeout, "the command must start an MCP server that speaks over stdio"
+		hint = "the command must start an MCP server that speaks over stdio"
 	} else if a.MCP {
 		hint = "for an A2A agent, leave out --mcp"
 	}
 	ctx, stop := untilSignal(ctx)
 	defer stop()
-	offer, err := upstream.New(options).Discover(ctx, a.Config)
+	offer, err := upstream.Discover(ctx, a.Config)
 	if err != nil {
 		return nil, fmt.Errorf("read the upstream (%s): %s", hint, visible.Line(err.Error()))
 	}
