@@ -64,12 +64,12 @@ func TestAddKeepsEveryLineOfAConfigurationOrWritesNothing(t *testing.T) {
 		"resource_taken":  {flags: "--name post", refusal: "already has the resource"},
 		"file_taken":      {flags: "--name policy", refusal: "already exists"},
 		"bad_role":        {flags: "--role '*'", refusal: "not a pattern"},
-		"would_not_load":  {flags: "--audience " + strings.Repeat("a", 5000), refusal: "nothing was written: the server would refuse"},
+		"rule_id_taken":   {flags: "--name clash", refusal: "nothing was written: .*clash-approvals"},
 		"own_folder":      {flags: "-- server .", refusal: "apart from pdp's files"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()
-			run(t, dir, "pdp init")
+			run(t, dir, "pdp init && echo '{version: 1, rules: [{id: clash-approvals, effect: allow, permissions: [post.read]}]}' > policy/mine.yaml")
 			before := c.section + run(t, dir, "cat pdp.yaml")
 			if err := os.WriteFile(filepath.Join(dir, configFile), []byte(before), 0o600); err != nil {
 				t.Fatal(err)
