@@ -332,8 +332,6 @@ func (p *Pool) refresh(ctx context.Context, m *member) bool {
 	var problem string
 	if err != nil {
 		offer, problem = m.offer, excerpt(err.Error())
-	} else {
-		problem = offer.Problem
 	}
 	now := p.options.Now()
 	next := m.list(offer, now, problem, p.options.Screen)
