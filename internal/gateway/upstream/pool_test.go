@@ -40,7 +40,7 @@ func TestOnlyMappedSkillsWithValidIDsArePublished(t *testing.T) {
 	data, err := a.Instance.Build(map[string]any{"postId": 7.0})
 	same(t, []any{data.AsMap(), err}, []any{map[string]any{"id": 7.0}, nil})
 	_, err = a.Instance.Build(nil)
-	same(t, fmt.Sprint(err), "the arguments must give the instance's id, as arguments.postId")
+	same(t, fmt.Sprint(err), "arguments must give the instance's id, as arguments.postId")
 }
 
 func TestTheCatalogueChangesOnlyWithItsUpstreams(t *testing.T) {
