@@ -32,6 +32,8 @@ func install(ctx context.Context, o options, rows []row) (map[engine]string, err
 			binaries[opa], err = installOPA(ctx, filepath.Join(tools, "bin"))
 		case r.engine == cerbos:
 			binaries[cerbos], err = installCerbos(ctx, filepath.Join(tools, "cerbos-"+cerbosVersion))
+		case r.engine == reverseProxy:
+			binaries[reverseProxy], err = os.Executable()
 		case o.pdp != "":
 			binaries[pdp], err = filepath.Abs(o.pdp)
 		case o.ProfileDir != "":

@@ -1,6 +1,7 @@
 // Command bench measures pdp beside OPA and Cerbos: each server on one core, with decision logging on, and the load on
-// another. Its main figure is the server's CPU time for a decision. It needs Linux, taskset and two cores; npm for
-// Cerbos; and redis-server for the rows on Redis. Run it in the repository, with `make bench`.
+// another. Its main figure is the server's CPU time for a decision. It measures the gateway beside
+// Go's reverse proxy in the same way. It needs Linux, taskset and two cores; npm for Cerbos; and redis-server for
+// the rows on Redis. Run it in the repository, with `make bench`.
 package main
 
 import (
@@ -50,7 +51,7 @@ func parse(args []string) (o options, err error) {
 	flags.IntVar(&o.Requests, "requests", 4096, "distinct requests; a sixteenth as many batches")
 	flags.IntVar(&o.Kinds, "kinds", 5, "resource kinds in the opa, cerbos, pdp and token rows")
 	flags.Float64Var(&o.Rate, "rate", 0, "calls a second offered for p50 and p99 (default half of opa/single's peak)")
-	flags.StringVar(&o.GOGC, "gogc", "", "GOGC for every server (default "+peerGOGC+" for the peers, and unset for pdp)")
+	flags.StringVar(&o.GOGC, "gogc", "", "GOGC for every server (default "+peerGOGC+" for the peers, and unset for the others)")
 	flags.StringVar(&o.Front, "front", "grpc", "grpc or proto: how the kinds, roles, reload, budget and approval rows call")
 	flags.BoolVar(&o.json, "json", false, "print JSON in place of the tables")
 	flags.StringVar(&o.chart, "chart", "", "write an SVG chart to this `FILE`")
@@ -80,17 +81,25 @@ func (o options) chosen() ([]row, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--rows: %w", err)
 	}
-	rows := slices.DeleteFunc(allRows(o), func(r row) bool { return !pattern.MatchString(r.name) || o.noPeers && r.engine != pdp })
+	rows := slices.DeleteFunc(allRows(o), func(r row) bool { return !pattern.MatchString(r.name) || o.noPeers && r.engine.isPeer() })
 	if len(rows) == 0 {
 		return nil, errors.New("no row is chosen; see --list")
 	}
 	return rows, nil
 }
 
-func main() {
+// serveIfAsked runs this program as one of the servers that it measures, and exits, if the environment says so.
+func serveIfAsked() {
 	if profile := os.Getenv(profileVariable); profile != "" {
 		os.Exit(serveProfiled(profile))
 	}
+	if upstream := os.Getenv(proxyVariable); upstream != "" {
+		os.Exit(serveReverseProxy(upstream, os.Args[1]))
+	}
+}
+
+func main() {
+	serveIfAsked()
 	if err := run(os.Args[1:]); err != nil && !errors.Is(err, pflag.ErrHelp) {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)

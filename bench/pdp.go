@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net"
+	"net/http"
 	"regexp"
 	"strings"
 
@@ -36,9 +37,13 @@ func (s *scene) startPDP(ctx context.Context, policy, jwks []byte) error {
 	}
 	if jwks != nil {
 		files["jwks.json"], agent["audiences"] = jwks, []string{audience}
-		config["issuers"] = []object{{
-			"issuer": issuerName, "jwks_file": "jwks.json", "claims": object{"attributes": `{"limit": claims.limit}`},
-		}}
+		trusted := object{"issuer": issuerName, "jwks_file": "jwks.json"}
+		if config["issuers"] = []object{trusted}; s.gateway == nil {
+			trusted["claims"] = object{"attributes": `{"limit": claims.limit}`}
+		}
+	}
+	if s.gateway != nil {
+		config["gateway"] = s.gateway
 	}
 	if s.row.redis {
 		address, err := s.startRedis(ctx)
@@ -61,10 +66,21 @@ func (s *scene) startPDP(ctx context.Context, policy, jwks []byte) error {
 	return s.server.await(ctx, func() bool {
 		match := listening.FindSubmatch(s.server.printed())
 		if match != nil {
-			s.dial = dialer(ctx, string(match[1]))
+			s.address = string(match[1])
+			s.dial = dialer(ctx, s.address)
 		}
 		return match != nil
 	})
+}
+
+// isReady reports whether pdp has tried each of its upstreams.
+func isReady(ctx context.Context, address string) bool {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address+"/readyz", nil)
+	if err != nil {
+		return false
+	}
+	res, err := http.DefaultClient.Do(req)
+	return err == nil && res.Body.Close() == nil && res.StatusCode == http.StatusOK
 }
 
 // startRedis starts a Redis that syncs every write, as pdp requires. It shares the load's core.

@@ -125,12 +125,15 @@ func (p *process) cpuAtRest() (time.Duration, error) {
 }
 
 // peakMiB returns the most memory that the process has had resident, mapped files included.
-func (p *process) peakMiB() (float64, error) {
+func (p *process) peakMiB() (float64, error) { return p.memoryMiB("VmHWM") }
+
+// memoryMiB returns one of the sizes in /proc/PID/status.
+func (p *process) memoryMiB(field string) (float64, error) {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.pid))
 	if err != nil {
 		return 0, err
 	}
-	_, rest, _ := strings.Cut(string(status), "VmHWM:")
+	_, rest, _ := strings.Cut(string(status), field+":")
 	var kib float64
 	_, err = fmt.Sscan(rest, &kib)
 	return kib / 1024, err

@@ -18,10 +18,12 @@ type result struct {
 	TimesOPA  float64   `json:"times_opa,omitempty"`
 	PerSecond float64   `json:"per_second,omitempty"`
 	// Busy is the share of its core that the server used. Well under 1, PerSecond is bound by something else.
-	Busy        float64       `json:"busy,omitempty"`
-	P50         float64       `json:"p50_us,omitempty"`
-	P99         float64       `json:"p99_us,omitempty"`
-	PeakMiB     float64       `json:"peak_mib"`
+	Busy    float64 `json:"busy,omitempty"`
+	P50     float64 `json:"p50_us,omitempty"`
+	P99     float64 `json:"p99_us,omitempty"`
+	PeakMiB float64 `json:"peak_mib"`
+	// ExtraMiB is how far one large call raised the memory of a new process.
+	ExtraMiB    float64       `json:"extra_mib,omitempty"`
 	LoadSeconds float64       `json:"load_seconds,omitempty"`
 	Reload      *reloadResult `json:"reload,omitempty"`
 	Targets     []verdict     `json:"targets,omitempty"`
@@ -85,8 +87,8 @@ func (rep report) print(w io.Writer) error {
 		}, "\t"))
 	}
 	o := rep.Options
-	fmt.Fprintf(table, "\nFigures are for a decision (batches hold %d), or for a round of ask, approve and redeem. Redis's CPU is left out.\n", batchSize)
-	fmt.Fprintf(table, "Median of %d x %v, seed %d, %d kinds. GOGC is %s for pdp, and %s for OPA %s and Cerbos %s.\n",
+	fmt.Fprintf(table, "\nFigures are for a decision (batches hold %d), a tool call, or a round of ask, approve and redeem. Redis's CPU is left out.\n", batchSize)
+	fmt.Fprintf(table, "Median of %d x %v, seed %d, %d kinds. GOGC is %s for pdp and the reverse proxy, and %s for OPA %s and Cerbos %s.\n",
 		o.Repeats, o.Duration, o.Seed, o.Kinds, cmp.Or(o.GOGC, "unset"), cmp.Or(o.GOGC, peerGOGC), opaVersion, cerbosVersion)
 	if o.Rate > 0 {
 		fmt.Fprintf(table, "p50 and p99 are at %.0f calls a second, from when each call was due.\n", o.Rate)

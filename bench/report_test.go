@@ -23,9 +23,11 @@ func TestFiguresAreSetBesideTheirTargets(t *testing.T) {
 	must(t, reportOf(map[string]result{
 		opaSingle: {CPU: 160, P99: 1000}, "pdp/grpc": {CPU: 40, P99: 400}, "token/grpc": {CPU: 44},
 		"kinds/5": {CPU: 40}, "kinds/5000": {CPU: 50}, "pdp/proto-batch": {CPU: 10},
+		baseline: {CPU: 80}, "gateway/session": {CPU: 200}, "gateway/stateless": {CPU: 280}, "large/call/string": {ExtraMiB: 30},
 	}).print(&text))
 	for _, want := range []string{
 		"MISSED: 4.00x OPA (at least 5x); met: p99 0.40 of OPA's", "met: CPU +10% on pdp/grpc", "MISSED: CPU +25% on kinds/5",
+		"met: CPU 2.50x the reverse proxy's", "MISSED: CPU 3.50x the reverse proxy's", "MISSED: 30.0 MiB more, 10.5x its size",
 	} {
 		if !strings.Contains(text.String(), want) {
 			t.Errorf("no %q in\n%s", want, &text)

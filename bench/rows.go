@@ -13,13 +13,18 @@ const (
 	pdp    engine = "pdp"
 	opa    engine = "OPA"
 	cerbos engine = "Cerbos"
+	// reverseProxy is the baseline for the gateway.
+	reverseProxy engine = "httputil.ReverseProxy"
 )
+
+func (e engine) isPeer() bool { return e == opa || e == cerbos }
 
 const (
 	batchSize = 50
 
 	opaSingle = "opa/single"
 	opaBatch  = "opa/batch"
+	baseline  = "gateway/baseline"
 )
 
 // row is one line of the report: a server, a load, and what is asked of the result.
@@ -29,6 +34,7 @@ type row struct {
 	measure func(*scene, context.Context, *result) error
 	shape   workload.Shape
 	wire    wire
+	traffic traffic
 	// size is the checks in a call, and callers the calls in flight.
 	size, callers int
 	token, redis  bool
@@ -102,5 +108,24 @@ func allRows(o options) []row {
 			}
 		}
 	}
-	return rows
+	return append(rows, gatewayRows()...)
+}
+
+func gatewayRows() []row {
+	small := func(name string, e engine, version string, targets ...target) row {
+		return row{name: name, engine: e, measure: (*scene).toolCalls, traffic: traffic{version: version}, size: 1, callers: 16, targets: targets}
+	}
+	large := func(name string, payload func() string, inResult bool) row {
+		return row{
+			name: name, engine: pdp, measure: (*scene).largeCalls, traffic: traffic{withSessions, payload, inResult},
+			targets: []target{timesItsSize(10)},
+		}
+	}
+	return []row{
+		small(baseline, reverseProxy, withSessions),
+		small("gateway/session", pdp, withSessions, timesBaseline(3)),
+		small("gateway/stateless", pdp, stateless, timesBaseline(3)),
+		large("large/call/string", longString, false), large("large/call/objects", smallObjects, false),
+		large("large/result/string", longString, true), large("large/result/objects", smallObjects, true),
+	}
 }

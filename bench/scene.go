@@ -29,7 +29,11 @@ type scene struct {
 	stops []func()
 
 	server *process
-	dial   load.Dialer
+	// address is where pdp or the reverse proxy listens.
+	address string
+	dial    load.Dialer
+	// gateway, unless nil, is that section of pdp's configuration.
+	gateway object
 	// key and approverKey are pdp's API keys. decisionLog is where a peer records its decisions.
 	key, approverKey, decisionLog string
 	// sent counts the calls so far.
@@ -81,7 +85,7 @@ func (s *scene) serve(files map[string][]byte, env []string, args ...string) (er
 	if err := s.write(files); err != nil {
 		return err
 	}
-	if s.GOGC != "" || s.row.engine != pdp {
+	if s.GOGC != "" || s.row.engine.isPeer() {
 		env = append(env, "GOGC="+cmp.Or(s.GOGC, peerGOGC))
 	}
 	s.server, err = s.launch(s.serverCPU, env, append([]string{s.binaries[s.row.engine]}, args...)...)

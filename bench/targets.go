@@ -32,6 +32,21 @@ func within(percent float64, other string) target {
 	}
 }
 
+func timesBaseline(most float64) target {
+	return func(r result, all map[string]result) (verdict, bool) {
+		times := r.CPU / all[baseline].CPU
+		return verdict{fmt.Sprintf("CPU %.2fx the reverse proxy's", times), fmt.Sprintf("at most %gx", most), times <= most},
+			r.CPU > 0 && all[baseline].CPU > 0
+	}
+}
+
+func timesItsSize(most float64) target {
+	return func(r result, _ map[string]result) (verdict, bool) {
+		times := r.ExtraMiB * (1 << 20) / largeSize
+		return verdict{fmt.Sprintf("%.1f MiB more, %.1fx its size", r.ExtraMiB, times), fmt.Sprintf("at most %gx", most), times <= most}, true
+	}
+}
+
 func residentUnder(mib float64) target {
 	return func(r result, _ map[string]result) (verdict, bool) {
 		return verdict{fmt.Sprintf("%.0f MiB resident", r.PeakMiB), fmt.Sprintf("under %g MiB", mib), r.PeakMiB < mib}, true

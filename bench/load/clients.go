@@ -21,6 +21,8 @@ type Route struct {
 	ContentType string
 	// Key, unless empty, is sent as a bearer token.
 	Key string
+	// Header has more headers, and is ignored by gRPC.
+	Header http.Header
 }
 
 // Send posts an encoded request and returns the encoded answer, which is valid until the next call. It is not safe for
@@ -41,6 +43,9 @@ func HTTP(ctx context.Context, address string) Dialer {
 		out := fmt.Appendf(nil, "POST %s HTTP/1.1\r\nHost: %s\r\nContent-Type: %s\r\n", route.Path, address, route.ContentType)
 		if route.Key != "" {
 			out = fmt.Appendf(out, "Authorization: Bearer %s\r\n", route.Key)
+		}
+		for name := range route.Header {
+			out = fmt.Appendf(out, "%s: %s\r\n", name, route.Header.Get(name))
 		}
 		out = append(out, "Content-Length: "...)
 		head, in, body := len(out), bufio.NewReaderSize(conn, 64<<10), new(bytes.Buffer)
