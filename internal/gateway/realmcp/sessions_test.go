@@ -76,9 +76,17 @@ func TestASessionIsUsedThroughTwoReplicas(t *testing.T) {
 				t.Errorf("another caller is in the same session: %s", theirs)
 			}
 		}
-		// The client's answer reaches the replica that did not pass the question on.
+		t.Run("cancellation", func(t *testing.T) { cancellationPasses(t, upstream, conn.in(t)) })
+
+		// Each of the client's answers reaches the replica that did not pass the question on.
+		if c.modern {
+			// This client answers by repeating its call, which only the replica that holds the first call can continue.
+			result := conn.call("trigger-elicitation-request", object{})
+			wantRefusal(t, result)
+			wantContains(t, "the refusal", text(result), "another replica")
+			return
+		}
 		t.Run("elicitation", func(t *testing.T) { elicitationPasses(t, upstream, conn.in(t)) })
 		t.Run("sampling", func(t *testing.T) { samplingPasses(t, upstream, conn.in(t)) })
-		t.Run("cancellation", func(t *testing.T) { cancellationPasses(t, upstream, conn.in(t)) })
 	})
 }

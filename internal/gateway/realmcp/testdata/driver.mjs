@@ -27,8 +27,11 @@ const functions = {
   "completion/complete": "complete",
 };
 
+// The 2.x client logs to standard output, which is for the lines alone.
+globalThis.console = new console.Console(process.stderr);
+
 /** @param {object} line */
-const write = (line) => console.log(JSON.stringify(line));
+const write = (line) => process.stdout.write(`${JSON.stringify(line)}\n`);
 
 /** @param {Command} command */
 async function connect({ connection, params: { major, modern, url, token, command, answers } }) {
