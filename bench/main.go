@@ -51,7 +51,7 @@ func parse(args []string) (o options, err error) {
 	flags.IntVar(&o.Requests, "requests", 4096, "distinct requests; a sixteenth as many batches")
 	flags.IntVar(&o.Kinds, "kinds", 5, "resource kinds in the opa, cerbos, pdp and token rows")
 	flags.Float64Var(&o.Rate, "rate", 0, "calls a second offered for p50 and p99 (default half of opa/single's peak)")
-	flags.StringVar(&o.GOGC, "gogc", "", "GOGC for every server (default "+peerGOGC+" for the peers, and unset for the others)")
+	flags.StringVar(&o.GOGC, "gogc", "", "GOGC for every server (default "+peerGOGC+" for the others, and unset for pdp)")
 	flags.StringVar(&o.Front, "front", "grpc", "grpc or proto: how the kinds, roles, reload, budget and approval rows call")
 	flags.BoolVar(&o.json, "json", false, "print JSON in place of the tables")
 	flags.StringVar(&o.chart, "chart", "", "write an SVG chart to this `FILE`")
@@ -81,7 +81,8 @@ func (o options) chosen() ([]row, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--rows: %w", err)
 	}
-	rows := slices.DeleteFunc(allRows(o), func(r row) bool { return !pattern.MatchString(r.name) || o.noPeers && r.engine.isPeer() })
+	peer := func(r row) bool { return r.engine == opa || r.engine == cerbos }
+	rows := slices.DeleteFunc(allRows(o), func(r row) bool { return !pattern.MatchString(r.name) || o.noPeers && peer(r) })
 	if len(rows) == 0 {
 		return nil, errors.New("no row is chosen; see --list")
 	}

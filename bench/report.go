@@ -88,7 +88,7 @@ func (rep report) print(w io.Writer) error {
 	}
 	o := rep.Options
 	fmt.Fprintf(table, "\nFigures are for a decision (batches hold %d), a tool call, or a round of ask, approve and redeem. Redis's CPU is left out.\n", batchSize)
-	fmt.Fprintf(table, "Median of %d x %v, seed %d, %d kinds. GOGC is %s for pdp and the reverse proxy, and %s for OPA %s and Cerbos %s.\n",
+	fmt.Fprintf(table, "Median of %d x %v, seed %d, %d kinds. GOGC is %s for pdp, and %s for OPA %s, Cerbos %s and the reverse proxy.\n",
 		o.Repeats, o.Duration, o.Seed, o.Kinds, cmp.Or(o.GOGC, "unset"), cmp.Or(o.GOGC, peerGOGC), opaVersion, cerbosVersion)
 	if o.Rate > 0 {
 		fmt.Fprintf(table, "p50 and p99 are at %.0f calls a second, from when each call was due.\n", o.Rate)

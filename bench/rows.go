@@ -17,8 +17,6 @@ const (
 	reverseProxy engine = "httputil.ReverseProxy"
 )
 
-func (e engine) isPeer() bool { return e == opa || e == cerbos }
-
 const (
 	batchSize = 50
 

@@ -85,7 +85,7 @@ func (s *scene) serve(files map[string][]byte, env []string, args ...string) (er
 	if err := s.write(files); err != nil {
 		return err
 	}
-	if s.GOGC != "" || s.row.engine.isPeer() {
+	if s.GOGC != "" || s.row.engine != pdp {
 		env = append(env, "GOGC="+cmp.Or(s.GOGC, peerGOGC))
 	}
 	s.server, err = s.launch(s.serverCPU, env, append([]string{s.binaries[s.row.engine]}, args...)...)
