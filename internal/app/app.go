@@ -21,8 +21,12 @@ import (
 	"github.com/agentpdp/agentpdp/internal/webhooks"
 )
 
-// stopGrace is how long calls in flight have to finish once the replica is told to stop.
-const stopGrace = 10 * time.Second
+const (
+	// answerGrace is how long the gateway has to answer the calls that it gives up on when stop_timeout has passed.
+	answerGrace = 2 * time.Second
+	// journalGrace is how long a replica that is stopping has to ship its audit journal.
+	journalGrace = 10 * time.Second
+)
 
 // Options is what Start needs besides the configuration.
 type Options struct {
@@ -116,7 +120,7 @@ func (a *App) open(ctx context.Context, first loaded) error {
 		return err
 	}
 	a.closers = append(a.closers, func() error {
-		drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopGrace)
+		drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), journalGrace)
 		defer cancel()
 		return a.audit.Close(drain)
 	})

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/agentpdp/agentpdp/internal/config"
 	"github.com/agentpdp/agentpdp/internal/gateway"
@@ -35,6 +36,8 @@ type gatewayParts struct {
 	a2a     *a2afront.Front
 	// tried stays set, so that adding an upstream does not take every replica out of service at once.
 	tried atomic.Bool
+	// giveUp is set once the replica is stopping.
+	giveUp atomic.Pointer[time.Timer]
 }
 
 // openGateway also has first's credentials accept delegated tokens, whose key was not known when they were loaded.
@@ -56,6 +59,9 @@ func (a *App) openGateway(ctx context.Context, secrets *secret.Ring, first *load
 	})
 	g.secrets = secrets
 	a.closers = append(a.closers, func() error {
+		if timer := g.giveUp.Load(); timer != nil {
+			timer.Stop()
+		}
 		g.pool.Close()
 		return nil
 	})
@@ -66,7 +72,7 @@ func (a *App) openGateway(ctx context.Context, secrets *secret.Ring, first *load
 	g.push = push.New(push.Config{Store: a.store, Secrets: secrets, AllowHosts: c.AllowHosts, Revoked: a.service.Revoked, Now: a.now, Log: a.log})
 	g.core, err = gateway.New(ctx, gateway.Config{
 		Service: a.service, Store: a.store, Secrets: secrets, Permission: c.Permission, Catalogue: g.pool.Catalogue, Checked: g.pool.Checked,
-		Mint: a.service.Delegate, Push: g.push, Now: a.now, Log: a.log,
+		Mint: a.service.Delegate, Push: g.push, StopTimeout: a.started.StopTimeout, Now: a.now, Log: a.log,
 	})
 	if err != nil {
 		return err
@@ -135,6 +141,8 @@ func (a *App) serveGateway(ctx context.Context, front *server.Server, running *s
 		}
 	}
 	front.HandleGRPC(g.a2a.GRPC())
+	// A call that outlasts stop_timeout is then answered with why, before its connection is closed.
+	context.AfterFunc(ctx, func() { g.giveUp.Store(time.AfterFunc(a.started.StopTimeout, g.pool.Close)) })
 	running.Go(func() { g.pool.Run(ctx) })
 	running.Go(func() { g.push.Run(ctx) })
 	running.Go(func() { g.core.Run(ctx) })

@@ -73,7 +73,7 @@ func (a *App) servePorts(front *server.Server, failed func()) (stop func() error
 		serve(fast.Serve, a.grpcPort.Listener)
 	}
 	return func() error {
-		grace, cancel := context.WithTimeout(context.Background(), stopGrace)
+		grace, cancel := context.WithTimeout(context.Background(), a.started.StopTimeout+answerGrace)
 		defer cancel()
 		if fast != nil {
 			serving.Go(func() error {
@@ -83,7 +83,7 @@ func (a *App) servePorts(front *server.Server, failed func()) (stop func() error
 			})
 		}
 		if web.Shutdown(grace) != nil {
-			a.log.Warn("calls were still in flight, and were cut off", "after", stopGrace)
+			a.log.Warn("calls were still in flight, and were cut off", "stop_timeout", a.started.StopTimeout)
 			_ = web.Close() // Its only error is from the listener, which Shutdown has closed.
 		}
 		return serving.Wait()

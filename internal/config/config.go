@@ -11,6 +11,7 @@ import (
 
 	"github.com/agentpdp/agentpdp/internal/cards"
 	"github.com/agentpdp/agentpdp/internal/identity"
+	"github.com/agentpdp/agentpdp/internal/identity/revocations"
 	"github.com/agentpdp/agentpdp/internal/identity/tokens"
 	"github.com/agentpdp/agentpdp/internal/inspect"
 	"github.com/agentpdp/agentpdp/internal/quota"
@@ -43,7 +44,9 @@ type Config struct {
 	Redis *redis.Config
 	// MaxStaleness is how long decisions go on without reading the revocation list.
 	MaxStaleness time.Duration
-	Keys         []identity.Key
+	// StopTimeout is how long calls in flight have to finish once the server is told to stop.
+	StopTimeout time.Duration
+	Keys        []identity.Key
 	// Issuers are those whose access tokens are accepted.
 	Issuers []tokens.Issuer
 	// Schemes is what cards say of getting a token. It is nil when that is to follow from the issuers.
@@ -78,7 +81,7 @@ func LoadNoting(path string, note func(file string)) (*Config, error) {
 	dropEmptySchemes(root)
 	top := r.Keys(root, "the configuration",
 		"listen", "grpc_listen", "plaintext", "tls", "cors", "old_secret_files",
-		"public_url", "policy", "data_dir", "secret_file", "redis", "max_staleness", "keys", "issuers", "webhooks", "audit", "gateway", "limits",
+		"public_url", "policy", "data_dir", "secret_file", "redis", "max_staleness", "stop_timeout", "keys", "issuers", "webhooks", "audit", "gateway", "limits",
 		"security_schemes", "pipelines")
 	r.Require(root, "the configuration", "policy", "keys")
 	c := &Config{Policy: r.path(top.Get("policy"))}
@@ -86,7 +89,8 @@ func LoadNoting(path string, note func(file string)) (*Config, error) {
 	r.storage(c, top)
 	r.audit(c, top.Get("audit"))
 	c.Limits = r.limits(top.Get("limits"))
-	c.MaxStaleness = r.maxStaleness(top.Get("max_staleness"))
+	c.MaxStaleness = r.durationFromASecond(top, "max_staleness", revocations.DefaultMaxStaleness)
+	c.StopTimeout = r.durationFromASecond(top, "stop_timeout", DefaultStopTimeout)
 	c.Keys = r.keys(top.Get("keys"))
 	c.Issuers = r.issuers(top.Get("issuers"))
 	c.Schemes = r.securitySchemes(top.Get("security_schemes"))
@@ -119,6 +123,7 @@ func (c *Config) NeedsRestart(next *Config) []string {
 		"plaintext":        c.Plaintext == next.Plaintext,
 		"public_url":       c.PublicURL == next.PublicURL,
 		"max_staleness":    c.MaxStaleness == next.MaxStaleness,
+		"stop_timeout":     c.StopTimeout == next.StopTimeout,
 		"data_dir":         c.DataDir == next.DataDir,
 		"secret_file":      c.SecretFile == next.SecretFile,
 		"tls":              (c.TLS == nil) == (next.TLS == nil),

@@ -6,7 +6,6 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/agentpdp/agentpdp/internal/gateway/upstream"
 	"github.com/agentpdp/agentpdp/internal/yamldoc"
@@ -88,7 +87,7 @@ func (r *reader) upstream(f yamldoc.Field) upstream.Config {
 		MCP:         entry.Get("mcp") != nil || entry.Get("command") != nil,
 		Command:     r.command(entry),
 		Timeout:     r.Duration(entry.Get("timeout")),
-		IdleTimeout: r.Duration(entry.Get("idle_timeout")),
+		IdleTimeout: r.durationFromASecond(entry, "idle_timeout", 0),
 		Resources:   r.onePermission(entry.Get("resources")),
 		Prompts:     r.onePermission(entry.Get("prompts")),
 		Sampling:    r.onePermission(entry.Get("sampling")),
@@ -104,9 +103,6 @@ func (r *reader) upstream(f yamldoc.Field) upstream.Config {
 	address := cmp.Or(entry.Get("mcp"), entry.Get("a2a"))
 	if address == nil && c.Command == nil {
 		r.Errorf(f.Pos, `an upstream needs "a2a" or "mcp", with its URL, or the "command" that starts an MCP server`)
-	}
-	if n := entry.Get("idle_timeout"); c.IdleTimeout > 0 && c.IdleTimeout < time.Second {
-		r.Errorf(n.Pos, "idle_timeout must be at least 1s")
 	}
 	c.URL = r.upstreamURL(address, plaintext || c.Auth == upstream.Auth{})
 	c.Skills = r.skills(entry, &c)

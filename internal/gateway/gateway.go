@@ -45,8 +45,10 @@ type Config struct {
 	// Mint makes an upstream's delegated token.
 	Mint func(from *identity.Token, upstream, audience string) (string, error)
 	Push Pusher
-	Now  func() time.Time
-	Log  *slog.Logger
+	// StopTimeout is how long a replica that is stopping waits for blocking calls, and for upstreams to answer what it has sent.
+	StopTimeout time.Duration
+	Now         func() time.Time
+	Log         *slog.Logger
 }
 
 // Pusher sends push notifications.

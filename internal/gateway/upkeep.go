@@ -11,12 +11,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/store"
 )
 
-const (
-	renewEvery = tasks.Lease / 4
-	// drainGrace is how long a replica that is stopping waits for blocking calls to end, and for upstreams to answer what it
-	// has sent. It leaves time to answer the rest within the ten seconds after which the server closes its connections.
-	drainGrace = 8 * time.Second
-)
+const renewEvery = tasks.Lease / 4
 
 // Run keeps this replica's lease, takes over the tasks of replicas that have gone, and clears away old tasks. When ctx
 // ends it ends callers' streams, lets blocking calls finish, and returns once its tasks have been handed back.
@@ -31,7 +26,7 @@ func (g *Gateway) Run(ctx context.Context) {
 	g.lookAfter(ctx)
 
 	g.drain(errStopping)
-	for deadline := time.Now().Add(drainGrace); g.unanswered.Load() > 0 && time.Now().Before(deadline); {
+	for deadline := time.Now().Add(g.config.StopTimeout); g.unanswered.Load() > 0 && time.Now().Before(deadline); {
 		time.Sleep(10 * time.Millisecond)
 	}
 	g.starting.Lock()

@@ -231,7 +231,7 @@ func (w world) replica(s store.Store) *world {
 	var err error
 	w.Gateway, err = gateway.New(w.Context(), gateway.Config{
 		Service: w.service, Store: w.store, Secrets: ring(), Permission: "a2a.invoke", Catalogue: func() *upstream.Catalogue { return catalogue },
-		Push: push.New(push.Config{Store: s, Secrets: ring(), Now: w.now, Log: log}), Now: w.now, Log: log,
+		Push: push.New(push.Config{Store: s, Secrets: ring(), Now: w.now, Log: log}), Now: w.now, Log: log, StopTimeout: 8 * time.Second,
 	})
 	w.ok(err)
 	w.stop = w.background(w.Gateway.Run)

@@ -78,6 +78,9 @@ func New(tb testing.TB, options Options) *Deployment {
 	app.Keys = map[string]string{Approver: "person: {id: dana, tenant: acme, roles: [manager]}"}
 	maps.Copy(app.Keys, options.Keys)
 	if !options.NoIssuer {
+		if !strings.Contains(app.Config, "stop_timeout:") {
+			app.Config += "\nstop_timeout: 5s"
+		}
 		app.Config += "\n" + issuer.Config()
 	}
 	app.Config += "\ngateway:\n  audience: " + Audience + indent(options.Settings, "  ") + "\n"

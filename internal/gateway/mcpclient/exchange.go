@@ -26,6 +26,7 @@ type Request struct {
 // Exchange is one request that is under way. It must be closed.
 type Exchange struct {
 	session *Session
+	client  *Client
 	// ctx has the caller's credentials, and ends with the Exchange.
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -82,7 +83,7 @@ func unreadable(cause error) *Error {
 func (s *Session) start(ctx context.Context, client *Client, request Request, relays bool) *Exchange {
 	config := s.server.config.Load()
 	x := &Exchange{
-		session: s, began: time.Now(), relays: relays, listens: request.Method == mcpwire.Listen, timeout: config.Timeout, done: make(chan struct{}),
+		session: s, client: client, began: time.Now(), relays: relays, listens: request.Method == mcpwire.Listen, timeout: config.Timeout, done: make(chan struct{}),
 	}
 	x.ctx, x.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	if relays {
@@ -110,9 +111,7 @@ func (s *Session) start(ctx context.Context, client *Client, request Request, re
 		header = http.Header{}
 		mcpwire.SetHeaders(header, request.Method, request.Params, request.InputSchema)
 	}
-	// A server may ask its questions on the session's own stream, which a client with no session does not hold open.
-	holdsStream := relays && client.Session == "" && len(config.capabilities(client)) > 0
-	go x.run(message, header, holdsStream)
+	go x.run(message, header, relays && len(config.capabilities(client)) > 0)
 	return x
 }
 
@@ -168,14 +167,14 @@ func (s *Session) withMeta(params, meta mcpwire.Object, client *Client, token js
 }
 
 // run sends the request, and tells the server if the Exchange is closed or times out before it is answered.
-func (x *Exchange) run(message *mcpwire.Message, header http.Header, holdsStream bool) {
+func (x *Exchange) run(message *mcpwire.Message, header http.Header, mayBeAsked bool) {
 	s := x.session
 	defer x.cancel()
 	defer context.AfterFunc(s.life, func() {
 		x.finish(nil, stopped(context.Cause(s.life)))
 		x.cancel()
 	})()
-	if holdsStream || x.relays && s.server.hasListener(s.key) {
+	if mayBeAsked {
 		defer s.holdStream(x.ctx)()
 	}
 	var err error

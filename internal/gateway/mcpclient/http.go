@@ -154,10 +154,10 @@ func (s *Session) getEvents(ctx context.Context, after string, opened func(), re
 		header.Set("Last-Event-Id", after)
 	}
 	res, err := s.do(ctx, http.MethodGet, nil, header)
-	opened()
 	if err != nil {
 		return err
 	}
+	opened()
 	defer res.Body.Close()
 	if !isEventStream(res) {
 		return failedWith(http.StatusMethodNotAllowed, nil)
@@ -169,7 +169,7 @@ func (s *Session) getEvents(ctx context.Context, after string, opened func(), re
 const lingerAfterAnswer = time.Second
 
 // exchange sends x's request and reads until it is answered. The request is sent again only if the server has said
-// that it does not know the session, and another replica has already given the caller a new one.
+// that it does not know the session, and the caller has already been told of that.
 func (s *Session) exchange(x *Exchange, message *mcpwire.Message, header http.Header) error {
 	var linger *time.Timer
 	receive := func(message *mcpwire.Message) {
@@ -185,7 +185,7 @@ func (s *Session) exchange(x *Exchange, message *mcpwire.Message, header http.He
 	id := s.remoteID()
 	err := s.post(x.ctx, message, header, receive)
 	if id != "" && s.isUnknown(x.ctx, err) {
-		if !s.server.recover(x.ctx, s, id) {
+		if !s.server.recover(x.ctx, x.client, s, id) {
 			x.finish(nil, ErrSessionLost)
 			s.end(ErrSessionLost)
 			return nil

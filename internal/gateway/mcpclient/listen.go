@@ -2,13 +2,9 @@ package mcpclient
 
 import (
 	"context"
-	"errors"
-	"net/http"
 	"slices"
-	"sync"
 	"time"
 
-	"github.com/cenkalti/backoff/v7"
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -125,79 +121,6 @@ func (s *Server) broadcast(from *Session, message *mcpwire.Message) (taken bool)
 	return taken
 }
 
-// stream is an HTTP session's own event stream, on which a server sends what belongs to no request. A server allows
-// one for each session, so a replica holds it only while someone there needs it.
-type stream struct {
-	holders int
-	// stop is nil while the stream is closed, and opened is closed once the server has answered the first request for it.
-	stop   context.CancelFunc
-	opened chan struct{}
-}
-
-const (
-	// streamLinger keeps a stream open between calls that follow each other.
-	streamLinger = 5 * time.Second
-	// streamPatience is how long a call waits for the stream. Some servers send no headers until they have an event.
-	streamPatience = 250 * time.Millisecond
-)
-
-// holdStream keeps the session's stream open until release is called.
-func (s *Session) holdStream(ctx context.Context) (release func()) {
-	if s.remoteID() == "" {
-		return func() {}
-	}
-	s.mu.Lock()
-	if s.stream.holders++; s.stream.stop == nil {
-		streaming, stop := context.WithCancel(s.life)
-		opened := make(chan struct{})
-		s.stream.stop, s.stream.opened = stop, opened
-		done := sync.OnceFunc(func() { close(opened) })
-		time.AfterFunc(streamPatience, done)
-		go s.readStream(streaming, done)
-	}
-	opened := s.stream.opened
-	s.mu.Unlock()
-	select {
-	case <-opened:
-	case <-ctx.Done():
-	}
-	return func() {
-		time.AfterFunc(streamLinger, func() {
-			s.mu.Lock()
-			defer s.mu.Unlock()
-			if s.stream.holders--; s.stream.holders == 0 {
-				s.stream.stop()
-				s.stream.stop = nil
-			}
-		})
-	}
-}
-
-// readStream reads the session's stream until streaming ends, and opens it again when it breaks.
-func (s *Session) readStream(streaming context.Context, opened func()) {
-	retry := backoff.NewExponentialBackOff()
-	for lastID := ""; ; {
-		s.mu.Lock()
-		ctx, cancel := context.WithCancel(s.credentials)
-		s.mu.Unlock()
-		release := context.AfterFunc(streaming, cancel)
-		err := s.getEvents(ctx, lastID, opened, func(message *mcpwire.Message) {
-			retry.Reset()
-			s.receive(message, nil)
-		})
-		release()
-		cancel()
-		if end, ok := errors.AsType[*streamEnd](err); !ok {
-			lastID = ""
-		} else if end.lastID != "" {
-			lastID = end.lastID
-		}
-		if statusOf(err) == http.StatusMethodNotAllowed || !pause(streaming, retry.NextBackOff()) {
-			return
-		}
-	}
-}
-
 // hearChanges has the gateway's own session listen for changes of the server's lists, for as long as it lasts.
 func (s *Session) hearChanges(ctx context.Context) {
 	var wanted mcpwire.Object
@@ -209,7 +132,7 @@ func (s *Session) hearChanges(ctx context.Context) {
 	switch {
 	case wanted == nil:
 	case s.remoteID() != "":
-		s.holdStream(ctx)
+		s.openStream()
 	case s.Stateless() || s.profile.stateless:
 		listening := s
 		if !s.Stateless() {

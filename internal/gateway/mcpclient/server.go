@@ -157,7 +157,7 @@ var (
 	// ErrTimeout is the cause of the Error for a call that made no progress.
 	ErrTimeout = errors.New("the upstream's timeout passed")
 
-	errStopped = &Error{Message: "the gateway has stopped using this upstream"}
+	errStopped = &Error{Message: "the gateway stopped before the upstream answered"}
 	errUnread  = &Error{NotRun: true, Message: "the upstream has never answered; try again shortly"}
 )
 

@@ -279,6 +279,7 @@ func (c *Config) renewEvery() time.Duration { return c.IdleTimeout / 4 }
 
 // tend keeps a session's record current while this replica uses it, and ends the session once it is idle everywhere.
 func (s *Server) tend(session *Session) {
+	session.openStream()
 	for idle := false; !idle && pause(session.life, s.config.Load().renewEvery()); {
 		if session.busy() || session.subscribed.Load() && s.hasListener(session.key) {
 			session.touch()
@@ -316,20 +317,43 @@ func (s *Server) renew(session *Session) (idle bool) {
 	return err == nil && time.Since(used) >= config.IdleTimeout && time.Since(found.Used) >= config.IdleTimeout+config.renewEvery()
 }
 
-// recover is called when the server no longer knows the session with this id. It reports whether the caller has since
-// been given another, which the session then becomes. Otherwise it removes the record.
-func (s *Server) recover(ctx context.Context, session *Session, lostID string) bool {
-	if session.key == (sessionKey{}) {
-		return false
+// recover is called when the server no longer knows the session with this id. If the caller has already been told of
+// that through another replica, the session takes on a new id and recover returns true. Otherwise it removes the record,
+// and the caller is to be told.
+func (s *Server) recover(ctx context.Context, client *Client, session *Session, lostID string) bool {
+	for session.key != (sessionKey{}) {
+		found, err := s.records.read(ctx, session.key)
+		switch {
+		case err != nil:
+			return false
+		case found.stored == 0:
+			if err := s.replace(ctx, client, session); err != nil && !errors.Is(err, store.ErrConflict) {
+				return false
+			}
+		case found.ID != lostID && found.ID != "" && found.Version == session.version:
+			session.id.Store(&found.ID)
+			session.restartStream()
+			return true
+		default:
+			_ = s.records.remove(ctx, session.key, found) // If it stays, the caller is told of the loss once more.
+			return false
+		}
 	}
-	found, err := s.records.read(ctx, session.key)
-	if err != nil || found.stored == 0 {
-		return false
-	}
-	if found.ID != lostID && found.ID != "" && found.Version == session.version {
-		session.id.Store(&found.ID)
-		return true
-	}
-	_ = s.records.remove(ctx, session.key, found) // If it stays, the caller is told of the loss once more.
 	return false
+}
+
+// replace starts a session at the server in place of one that has gone, and stores its record.
+func (s *Server) replace(ctx context.Context, client *Client, lost *Session) error {
+	next, err := s.newSession(ctx, lost.key)
+	if err != nil {
+		return err
+	}
+	defer next.end(errStopped)
+	if _, err = next.handshake(ctx, client); err == nil {
+		err = s.records.write(ctx, lost.key, record{ID: next.remoteID(), Version: next.version, Used: time.Now()}, s.config.Load().IdleTimeout)
+	}
+	if err != nil {
+		next.terminate(errStopped)
+	}
+	return err
 }

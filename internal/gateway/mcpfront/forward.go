@@ -300,7 +300,6 @@ func (r *request) upstreamFailure(c *call, err error) *pdp.Refusal {
 		status = http.StatusGone
 	}
 	failure := upstream.ExplainMCP(err)
-	r.front.config.Log.WarnContext(r.ctx, "an upstream gave no answer", "upstream", c.upstream.Name, "method", r.method,
-		"error", failure.Message, "cause", failure.Loggable())
+	r.front.config.Log.WarnContext(r.ctx, "an upstream gave no answer", "upstream", c.upstream.Name, "method", r.method, "error", failure.Loggable())
 	return pdp.NewRefusal(status, strings.ToUpper(failure.Message[:1])+failure.Message[1:]+".")
 }

@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"net/http"
-	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -13,7 +12,6 @@ import (
 	pdp "github.com/agentpdp/agentpdp/clients/go"
 	"github.com/agentpdp/agentpdp/internal/gateway/mcpclient"
 	"github.com/agentpdp/agentpdp/internal/gateway/mcpwire"
-	"github.com/agentpdp/agentpdp/internal/quota"
 	"github.com/agentpdp/agentpdp/internal/store"
 )
 
@@ -111,86 +109,4 @@ func (r *request) useOnce(last round) bool {
 		return r.proceeds(pdp.NewRefusal(http.StatusConflict, "This requestState has been used. Make the call again without it."), nil)
 	}
 	return r.proceeds(nil, err)
-}
-
-// pausedCall is a call whose upstream has asked a question in the way that came before the stateless revision, and is
-// waiting for the answer on a request that this replica holds open.
-type pausedCall struct {
-	exchange *mcpclient.Exchange
-	question jsontext.Value
-	share    quota.Share
-	expiry   *time.Timer
-}
-
-// pausedCalls has them by the names of their rounds.
-type pausedCalls struct {
-	mu    sync.Mutex
-	calls map[string]*pausedCall
-}
-
-func (p *pausedCalls) put(name string, paused *pausedCall) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.calls == nil {
-		p.calls = map[string]*pausedCall{}
-	}
-	p.calls[name] = paused
-	paused.expiry = time.AfterFunc(answerWindow, func() {
-		if abandoned := p.take(name); abandoned != nil {
-			abandoned.exchange.Close()
-		}
-	})
-}
-
-// take returns a paused call to at most one caller.
-func (p *pausedCalls) take(name string) *pausedCall {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	paused := p.calls[name]
-	if paused != nil {
-		delete(p.calls, name)
-		paused.expiry.Stop()
-		paused.share.Release()
-	}
-	return paused
-}
-
-// questionKey names the one request in the inputRequests of a paused call.
-const questionKey = "question"
-
-// pauseCall puts an upstream's request to a stateless client, and reports whether it did. Otherwise it declines it.
-func (r *request) pauseCall(c *call, x *mcpclient.Exchange, message *mcpwire.Message) bool {
-	params, failure := r.allowQuestion(c, message.Method, message.Params)
-	if failure != nil {
-		r.decline(c, x.Session(), message.ID, failure)
-		return false
-	}
-	share, refusal := r.front.edge.CountRequest(r.token)
-	if refusal != nil {
-		r.decline(c, x.Session(), message.ID, refusalError(refusal))
-		return false
-	}
-	next := round{Name: rand.Text(), Paused: true}
-	r.front.paused.put(next.Name, &pausedCall{exchange: x, question: message.ID, share: share})
-	r.askForInput(c, next, mcpwire.Object{{Name: questionKey, Value: inputRequest(message.Method, params)}})
-	return true
-}
-
-// resumeCall gives the upstream the client's answer, and goes on relaying the call.
-func (r *request) resumeCall(c *call, name string) {
-	answer := c.params.Object("inputResponses").Get(questionKey)
-	if answer.Kind() != '{' {
-		r.fail(mcpwire.Errorf(mcpwire.CodeInvalidParams, "inputResponses must have the answer to %q", questionKey))
-		return
-	}
-	paused := r.front.paused.take(name)
-	if paused == nil {
-		r.refuse(pdp.NewRefusal(http.StatusGone, "The call that asked for this input is not waiting here: it has been answered, "+
-			"its replica has stopped, or this request reached another replica. The input was not passed on."))
-		return
-	}
-	r.place.EndTurn()
-	// If the answer cannot be sent, the call's own failure or its timeout says so.
-	_ = paused.exchange.Session().Answer(r.asCaller(c.upstream), &mcpwire.Message{ID: paused.question, Result: answer})
-	r.relay(c, paused.exchange)
 }

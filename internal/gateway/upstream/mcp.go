@@ -169,9 +169,14 @@ func ExplainMCP(err error) *Error {
 	default:
 		explained.Message += ". The call may or may not have run"
 	}
-	explained.Cause = cmp.Or(failure.Cause, err)
+	explained.Cause = failure.Cause
 	return explained
 }
 
-// Loggable returns the start of the error's cause, with no secret in it.
-func (e *Error) Loggable() string { return excerpt(fmt.Sprint(e.Cause)) }
+// Loggable returns the error and the start of its cause, with no secret in them.
+func (e *Error) Loggable() string {
+	if e.Cause == nil {
+		return e.Message
+	}
+	return e.Message + ": " + excerpt(e.Cause.Error())
+}
