@@ -140,6 +140,8 @@ func (s *Session) readStream(reading context.Context, wanted <-chan struct{}) {
 		case status == http.StatusConflict && topic != "" && s.streamIsHeld():
 			// If the others cannot be asked, the next try asks again.
 			_, _ = s.server.records.store.Commit(reading, Space, store.Tx{Notify: []string{topic}})
+		case status == http.StatusUnauthorized, status == http.StatusForbidden:
+			wait = retry.MaxInterval // Each try may ask the issuer for a new token.
 		case yielded:
 			s.setStreamReady(false)
 			wait = yieldFor

@@ -99,7 +99,7 @@ type mcpTransport struct{ link *link }
 func (t mcpTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	res, err := t.link.RoundTrip(req)
 	if refusal, ok := errors.AsType[*Error](err); ok {
-		return nil, &mcpclient.Error{Message: refusal.Message, Cause: refusal.Cause, NotRun: true}
+		return nil, &mcpclient.Error{Message: refusal.Message, Cause: refusal, NotRun: true}
 	}
 	return res, err
 }
@@ -120,9 +120,11 @@ func maskEnvironment(env map[string]string) func(io.ReadCloser) io.ReadCloser {
 
 func (a *mcpAgent) discover(ctx context.Context) (*Offer, error) {
 	profile, list, err := a.server.Discover(ctx, mcpclient.Limit{Items: maxSkills, Bytes: a.maxBytes})
-	if failure, ok := errors.AsType[*mcpclient.Error](err); ok && failure.Cause != nil {
-		return nil, fmt.Errorf("%w: %w", err, failure.Cause) // An operator may see addresses.
-	} else if err != nil {
+	if err != nil {
+		// An operator may see causes, and the addresses in them.
+		if failure := ExplainMCP(err); failure.Cause != nil && !errors.Is(failure.Cause, err) {
+			err = fmt.Errorf("%w: %w", err, failure.Cause)
+		}
 		return nil, err
 	}
 	offer := &Offer{Name: profile.Name, Description: profile.Instructions, Problem: list.Problem}
@@ -157,19 +159,17 @@ func ExplainMCP(err error) *Error {
 	failure, fromClient := errors.AsType[*mcpclient.Error](err)
 	explained := &Error{Message: "the upstream's answer does not follow the protocol", Cause: err}
 	if own, ok := errors.AsType[*Error](err); ok {
-		explained.Message = own.Message
+		*explained = *own
 	} else if fromClient {
-		explained.Message = failure.Message
+		explained.Message, explained.Cause = failure.Message, failure.Cause
 	}
 	switch {
 	case !fromClient:
-		return explained
 	case failure.NotRun:
 		explained.Message += ". This call did not run"
 	default:
 		explained.Message += ". The call may or may not have run"
 	}
-	explained.Cause = failure.Cause
 	return explained
 }
 

@@ -251,8 +251,8 @@ func (m *member) discover(ctx context.Context) (offer *Offer, err error) {
 		offer, err = m.source.discover(ctx)
 		return err
 	})
-	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		return nil, fmt.Errorf("it did not answer in time: %w", ctx.Err())
+	if err != nil && (errors.Is(ctx.Err(), context.DeadlineExceeded) || errors.Is(err, context.DeadlineExceeded)) {
+		return nil, fmt.Errorf("it did not answer in time: %w", context.DeadlineExceeded)
 	}
 	return offer, err
 }
