@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -24,7 +25,7 @@ type options = upstreamtest.Options
 // running returns a pool that is refreshing the upstreams, and may not have tried them yet.
 func running(t *testing.T, o upstream.Options, configs ...upstream.Config) *upstream.Pool {
 	t.Helper()
-	if o.Store == nil {
+	if o.Store == nil && slices.ContainsFunc(configs, func(c upstream.Config) bool { return c.MCP }) {
 		o.Store, o.Secrets = storetest.Embedded(t), secret.NewRing(secret.Secret{})
 	}
 	pool := upstream.New(o)
