@@ -26,10 +26,10 @@ type revocationRequest interface {
 	GetReason() string
 }
 
-// entryFor admits a change to the revocation list.
+// entryFor checks a change to the revocation list, and returns its entry.
 func (s *Service) entryFor(caller *identity.Caller, req revocationRequest) (revocations.Entry, error) {
 	e := revocations.Entry{Reason: req.GetReason(), By: caller.Name(), Time: s.config.Now().UTC()}
-	if err := admit(caller, req, identity.Admin); err != nil {
+	if err := validate(req); err != nil {
 		return e, err
 	}
 	named := 0
@@ -56,8 +56,14 @@ func (s *Service) entryFor(caller *identity.Caller, req revocationRequest) (revo
 	return e, nil
 }
 
-// Revoke denies everything to an agent, a subject or a token.
+// Revoke denies everything to an agent, a subject or a token. A person needs no capability to revoke a token that they
+// created for an agent.
 func (s *Service) Revoke(ctx context.Context, caller *identity.Caller, req *pdpv1.RevokeRequest) (*pdpv1.RevokeResponse, error) {
+	if !s.minter.IsTokenOf(caller.Person, req.GetTokenId()) {
+		if err := caller.Require(identity.Admin); err != nil {
+			return nil, err
+		}
+	}
 	e, err := s.entryFor(caller, req)
 	if err != nil {
 		return nil, err
@@ -73,6 +79,9 @@ func (s *Service) Revoke(ctx context.Context, caller *identity.Caller, req *pdpv
 
 // LiftRevocation ends a revocation.
 func (s *Service) LiftRevocation(ctx context.Context, caller *identity.Caller, req *pdpv1.LiftRevocationRequest) (*pdpv1.LiftRevocationResponse, error) {
+	if err := caller.Require(identity.Admin); err != nil {
+		return nil, err
+	}
 	e, err := s.entryFor(caller, req)
 	if err != nil {
 		return nil, err

@@ -82,6 +82,7 @@ func (a *addition) report(out io.Writer, c *config.Config, rules *scaffold.Polic
 	if c.Gateway == nil {
 		fmt.Fprintln(out, "The gateway was off, so restart the server if it is running.")
 	}
+	fmt.Fprintf(out, "An agent's token needs the new scopes. To create one: pdp token --agent NAME --scope %s\n", shellQuote(a.Name+":*"))
 	fmt.Fprintf(out, "MCP clients connect to %s/mcp.\n", publicURL(c))
 }
 

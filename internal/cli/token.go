@@ -25,6 +25,9 @@ func newToken() *cobra.Command {
 		Example: "  pdp token --agent assistant --scope 'fs:*'\n  pdp token --agent assistant --scope post:read --expires-in 8h",
 		Args:    arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if req.GetAgent() == "" {
+				return errors.New("name the agent that will hold the token, as in: pdp token --agent assistant --scope 'fs:*'")
+			}
 			if cmd.Flags().Changed("expires-in") {
 				d, err := parseLifetime(lifetime)
 				if err != nil {
@@ -54,7 +57,6 @@ func newToken() *cobra.Command {
 	flags.Var(&once{value: &req.Agent}, "agent", "the `NAME` of the agent that will hold the token")
 	flags.StringArrayVar(&req.Scopes, "scope", nil, "a `SCOPE` that the agent may use, such as post:read or 'post:*'; repeat the flag for more")
 	flags.StringVar(&lifetime, "expires-in", "7d", "how long the token lasts, as a `DURATION` from 1m to 90d")
-	cmd.MarkFlagsOneRequired("agent")
 	return cmd
 }
 

@@ -5,6 +5,7 @@ package scaffold
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -89,11 +90,23 @@ func (p *Policy) YAML() string {
 
 // Action returns one tool's entry for a resource's `actions`, not indented.
 func Action(name string, tool Tool) string {
-	text := fmt.Sprintf("%s:\n  description: %s\n  collection: true\n", Scalar(name), Scalar(cmp.Or(Summary(tool.Description), name)))
+	text := fmt.Sprintf("%s:\n  description: %s\n  collection: true\n", Scalar(name), Scalar(cmp.Or(Summary(firstSentence(tool.Description)), name)))
 	if tool.InputSchema == nil {
 		return text
 	}
 	return text + Indent(arguments(tool.InputSchema), 2)
+}
+
+// sentenceEnd matches a full stop before a capital, or a line break that does not merely wrap a sentence.
+var sentenceEnd = regexp.MustCompile(`\.\s+\p{Lu}|\n\s*[^\p{Ll}\s]`)
+
+// firstSentence returns the part of a tool's description that can head an approval. The rest is advice for a model.
+func firstSentence(text string) string {
+	text = strings.TrimSpace(text)
+	if end := sentenceEnd.FindStringIndex(text); end != nil {
+		return text[:end[0]]
+	}
+	return strings.TrimSuffix(text, ".")
 }
 
 // Summary returns the start of a tool's text, as one line with nothing hidden in it.

@@ -173,3 +173,17 @@ func FuzzAnyToolGivesAPolicyThatLoads(f *testing.F) {
 		}
 	})
 }
+
+func TestAnActionIsDescribedByTheFirstSentenceOfItsTool(t *testing.T) {
+	for description, want := range map[string]string{
+		"Create a new file. Use with caution.":               "Create a new file",
+		"Update a block\nError Responses:\n400: Bad request": "Update a block",
+		"\n  Read a file, e.g. a.txt,\n  from the disk.\n":   "Read a file, e.g. a.txt, from the disk",
+		"": "t",
+	} {
+		p, _ := load(t, scaffold.Tool{Name: "t", Description: description})
+		if got := p.Permission("x.t").Description; got != want {
+			t.Errorf("%q gave %q, want %q", description, got, want)
+		}
+	}
+}

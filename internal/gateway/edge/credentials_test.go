@@ -29,7 +29,10 @@ import (
 func startWith(t *testing.T, config, upstreams string) *stage {
 	return &stage{Gateway: gatewaytest.Start(t, gatewaytest.Options{Upstreams: upstreams, NoIssuer: true, Options: apptest.Options{
 		Policy: gatewaytest.Policy + "actors: {helper: {standing: [agent.ask]}}\n",
-		Keys:   map[string]string{"ana": "person: {id: ana, tenant: acme, roles: [member, manager]}, agents: [helper]"},
+		Keys: map[string]string{
+			"ana": "person: {id: ana, tenant: acme, roles: [member, manager]}, agents: [helper]",
+			"ben": "person: {id: ben, tenant: acme}", "namesake": "person: {id: ana, tenant: elsewhere}",
+		},
 		Config: config,
 	}})}
 }
@@ -114,6 +117,42 @@ func TestAnAgentTokenAndThoseDelegatedFromItFollowTheKey(t *testing.T) {
 		if status, _, body := s.do(t, "", path, ""); status != http.StatusOK || !strings.Contains(body, says) || strings.Contains(body, "null") {
 			t.Errorf("%s with no issuer: %d %s", path, status, body)
 		}
+	}
+}
+
+func TestAPersonRevokesTheirOwnTokensAndNothingElse(t *testing.T) {
+	t.Parallel()
+	agent := upstreamtest.Start(t, upstreamtest.Options{})
+	s := startWith(t, "", "a: {a2a: "+agent.URL+", permission: agent.ask}")
+	ended, kept, ana := s.agentToken(t), s.agentToken(t), s.Client("ana", apptest.JSON).Admin
+	random, _, _ := strings.Cut(kept.GetTokenId(), "-")
+	_, otherMark, _ := strings.Cut(ended.GetTokenId(), "-")
+	for _, c := range []struct {
+		key string
+		req *pdpv1.RevokeRequest
+	}{
+		{"ben", &pdpv1.RevokeRequest{TokenId: kept.GetTokenId()}},
+		{"namesake", &pdpv1.RevokeRequest{TokenId: kept.GetTokenId()}},
+		{"ana", &pdpv1.RevokeRequest{TokenId: random}},
+		{"ana", &pdpv1.RevokeRequest{TokenId: random + "-" + otherMark}},
+		{"ana", &pdpv1.RevokeRequest{Actor: "helper"}},
+		{"ana", &pdpv1.RevokeRequest{Actor: "helper", TokenId: kept.GetTokenId()}},
+		{"ana", &pdpv1.RevokeRequest{TokenId: kept.GetTokenId(), Tenant: "other"}},
+	} {
+		if _, err := s.Client(c.key, apptest.JSON).Admin.Revoke(t.Context(), c.req); err == nil {
+			t.Errorf("%s revoked %v", c.key, c.req)
+		}
+	}
+	_, err := ana.Revoke(t.Context(), &pdpv1.RevokeRequest{TokenId: ended.GetTokenId()})
+	check(t, err)
+	if _, err := ana.LiftRevocation(t.Context(), &pdpv1.LiftRevocationRequest{TokenId: ended.GetTokenId()}); err == nil {
+		t.Error("a person lifted a revocation")
+	}
+	if got := s.answer(t, ended.GetToken(), "a_echo"); got != "401 " && got != "403 " {
+		t.Errorf("the revoked token got %s", got)
+	}
+	if got := s.answer(t, kept.GetToken(), "a_echo"); got != "200 COMPLETED" {
+		t.Errorf("the other token got %s", got)
 	}
 }
 

@@ -2,7 +2,11 @@ package tokens
 
 import (
 	"crypto/rand"
+	"crypto/subtle"
+	"encoding/hex"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/go-jose/go-jose/v4"
@@ -36,7 +40,7 @@ func (m *Minter) MintForAgent(key *identity.Caller, agent, audience string, scop
 	now := m.now()
 	claims := agentClaims{
 		Issuer: identity.KeyIssuer, Subject: key.Person.ID, Tenant: key.Person.Tenant, Audience: audience,
-		IssuedAt: now.Unix(), Expires: now.Add(lifetime).Unix(), ID: rand.Text(),
+		IssuedAt: now.Unix(), Expires: now.Add(lifetime).Unix(), ID: m.newAgentTokenID(key.Person),
 		Key: identity.KeyOrigin{Name: key.Key, Fingerprint: key.Fingerprint, Agent: agent},
 	}
 	if len(scopes) > 0 {
@@ -52,6 +56,29 @@ func (m *Minter) MintForAgent(key *identity.Caller, agent, audience string, scop
 	}
 	return raw, new(claims.token()), nil
 }
+
+// newAgentTokenID returns a random id with a mark, by which IsTokenOf knows whose token it is though no token is stored.
+func (m *Minter) newAgentTokenID(person *identity.Person) string {
+	random := rand.Text()
+	return random + "-" + ownerMark(m.owners.Sum(markedText(person, random)))
+}
+
+// IsTokenOf reports whether id is that of an agent token which was created with a key of this person.
+func (m *Minter) IsTokenOf(person *identity.Person, id string) bool {
+	if m == nil || person == nil {
+		return false
+	}
+	random, mark, _ := strings.Cut(id, "-")
+	return slices.ContainsFunc(m.owners.Sums(markedText(person, random)), func(sum []byte) bool {
+		return subtle.ConstantTimeCompare([]byte(ownerMark(sum)), []byte(mark)) == 1
+	})
+}
+
+func markedText(person *identity.Person, random string) []byte {
+	return fmt.Appendf(nil, "%q %q %q", person.Tenant, person.ID, random)
+}
+
+func ownerMark(sum []byte) string { return hex.EncodeToString(sum[:8]) }
 
 func (c *agentClaims) token() Token {
 	token := Token{

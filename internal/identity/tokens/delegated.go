@@ -31,12 +31,17 @@ type Minter struct {
 	key    *SigningKey
 	// agentKey signs agent tokens. It is not published, since only this server can tell whether one is still good.
 	agentKey *SigningKey
-	now      func() time.Time
+	// owners marks the id of an agent token as its person's.
+	owners secret.Hasher
+	now    func() time.Time
 }
 
 // NewMinter returns a Minter whose delegated tokens have this iss, which must be the same on every replica.
 func NewMinter(secrets *secret.Ring, issuer string, now func() time.Time) *Minter {
-	return &Minter{issuer: issuer, key: NewSigningKey(secrets, "delegated tokens"), agentKey: NewSigningKey(secrets, "agent tokens"), now: now}
+	return &Minter{
+		issuer: issuer, key: NewSigningKey(secrets, "delegated tokens"), now: now,
+		agentKey: NewSigningKey(secrets, "agent tokens"), owners: secrets.Hasher("agent token owners"),
+	}
 }
 
 // JWKS returns the JWK Set that verifies the tokens, with any other keys that are published beside theirs.
