@@ -79,7 +79,7 @@ func (a *App) openGateway(ctx context.Context, secrets *secret.Ring, first *load
 	}
 	g.edge = &edge.Edge{
 		Gateway: g.core, Service: a.service, Catalogue: g.pool.Catalogue, Permission: c.Permission, Name: c.Name, Audience: c.Audience,
-		PublicURL: a.publicURL(), Requests: quota.New(a.started.Limits.Streams),
+		PublicURL: a.publicURL(), Requests: quota.New(a.started.Limits.Streams), Started: make(chan struct{}),
 	}
 	g.a2a, err = a2afront.New(g.edge, cardKey, a.publicURL()+jwksPath)
 	return err
@@ -118,6 +118,23 @@ func (g *gatewayParts) ready() bool {
 	return g.tried.Load()
 }
 
+// startPatience is how long after the start callers may wait for an upstream that has not answered.
+const startPatience = 5 * time.Second
+
+// admitCallers lets callers in once each upstream has been tried, or startPatience has passed.
+func (g *gatewayParts) admitCallers(ctx context.Context) {
+	defer close(g.edge.Started)
+	ctx, cancel := context.WithTimeout(ctx, startPatience)
+	defer cancel()
+	for changed := g.pool.Changes(); !g.pool.Ready(); changed = g.pool.Changes() {
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
 // serveGateway mounts the fronts, and runs the gateway until ctx ends, which ends its streams too.
 func (a *App) serveGateway(ctx context.Context, front *server.Server, running *sync.WaitGroup) {
 	g := &a.gateway
@@ -144,6 +161,7 @@ func (a *App) serveGateway(ctx context.Context, front *server.Server, running *s
 	// A call that outlasts stop_timeout is then answered with why, before its connection is closed.
 	context.AfterFunc(ctx, func() { g.giveUp.Store(time.AfterFunc(a.started.StopTimeout, g.pool.Close)) })
 	running.Go(func() { g.pool.Run(ctx) })
+	running.Go(func() { g.admitCallers(ctx) })
 	running.Go(func() { g.push.Run(ctx) })
 	running.Go(func() { g.core.Run(ctx) })
 }

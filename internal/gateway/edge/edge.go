@@ -44,6 +44,9 @@ type Edge struct {
 	Requests *quota.Quota
 	// Room is where large requests take turns to be decoded, with those of the API.
 	Room *quota.Room
+	// Started is closed once the upstreams have had their time to say what they offer. Callers wait for that, because a
+	// client that connects as the server starts would otherwise keep a list that lacks some tools.
+	Started chan struct{}
 	// Explain returns the HTTP status and the text that a caller may be given for an error, and logs the rest.
 	Explain func(ctx context.Context, route string, err error) (status int, text string)
 }
@@ -56,6 +59,11 @@ func (e *Edge) Admit(ctx context.Context, authorization []string) (*identity.Tok
 		return nil, e.Refusal(ctx, err)
 	case token == nil && refusal == nil:
 		return nil, pdp.NewRefusal(http.StatusUnauthorized, "The access token was not accepted.")
+	case token != nil:
+		select {
+		case <-e.Started:
+		case <-ctx.Done():
+		}
 	}
 	return token, refusal
 }

@@ -101,6 +101,9 @@ func Start(tb testing.TB, options Options) *Gateway {
 // Start runs one more replica in this process, and returns once it is ready.
 func (d *Deployment) Start() *Gateway { return d.ready(d.Deployment.Start()) }
 
+// StartUnready is Start that returns as soon as the replica listens.
+func (d *Deployment) StartUnready() *Gateway { return &Gateway{d.Deployment.Start(), d.Issuer, d.tb} }
+
 // Launch is Start in a process of its own.
 func (d *Deployment) Launch() *Gateway { return d.ready(d.Deployment.Launch()) }
 
