@@ -48,7 +48,7 @@ func TestDefaultsStayOnLoopbackAndBesideTheFile(t *testing.T) {
 		Listen: "127.0.0.1:8470", Policy: filepath.Join(dir, "policy"),
 		DataDir: filepath.Join(dir, ".pdp"), Limits: quota.Defaults(),
 		Audit:      config.Audit{ArchiveDir: filepath.Join(dir, ".pdp", "archive")},
-		SecretFile: filepath.Join(dir, ".pdp", "secret"), MaxStaleness: time.Minute,
+		SecretFile: filepath.Join(dir, ".pdp", "secret"), MaxStaleness: time.Minute, StopTimeout: 25 * time.Second,
 		Pipelines: map[string]inspect.Settings{"default": inspect.Default()},
 	}
 	if !reflect.DeepEqual(got, want) {
@@ -83,7 +83,7 @@ keys:
 	dir := t.TempDir()
 	want := &config.Config{
 		Listen: config.DefaultListen, PublicURL: "https://pdp.example.com", Policy: filepath.Join(dir, "règles"),
-		DataDir: filepath.Join(dir, ".pdp"), SecretFile: filepath.Join(dir, "s"), Limits: quota.Defaults(), MaxStaleness: time.Minute,
+		DataDir: filepath.Join(dir, ".pdp"), SecretFile: filepath.Join(dir, "s"), Limits: quota.Defaults(), MaxStaleness: time.Minute, StopTimeout: 25 * time.Second,
 		Redis: &redis.Config{URL: "redis://127.0.0.1:6379", MinReplicas: new(0)},
 		Keys: []identity.Key{
 			{

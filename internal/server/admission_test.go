@@ -30,7 +30,7 @@ func TestLargeRequestsWaitTheirTurnUpToACallersShare(t *testing.T) {
 			p.close()
 			results <- err
 		}
-		const waiting = maxQueued/authorize.MaxRequestBytes - 1
+		waiting := a.room.Each()/authorize.MaxRequestBytes - 1
 		for range waiting {
 			go wait(ctx, "greedy")
 		}
