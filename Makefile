@@ -6,7 +6,7 @@ GRPCURL_VERSION  := v1.9.3
 BIN := $(CURDIR)/.tools/bin
 
 # The packages whose tests run goroutines against shared state.
-RACE_PACKAGES := ./internal/identity/... ./internal/store/... ./internal/authorize/... ./internal/audit ./internal/audit/journal ./clients/go/...
+RACE_PACKAGES := ./internal/identity/... ./internal/store/... ./internal/authorize/... ./internal/audit ./internal/audit/journal ./internal/gateway/mcpfront ./clients/go/...
 
 PROVIDER := internal/identity/tokens/tokentest/provider
 AXE      := internal/console/testdata/axe

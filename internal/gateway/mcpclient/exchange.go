@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strconv"
 	"sync"
 	"time"
 
@@ -45,8 +46,13 @@ type Exchange struct {
 	err      error
 }
 
-// maxWaiting is how many notifications wait for a slow caller before later ones are dropped.
-const maxWaiting = 256
+const (
+	// maxWaiting is how many notifications wait for a slow caller before later ones are dropped.
+	maxWaiting = 256
+	// maxWaitingBytes makes the queue shorter for large messages. One joins only if as many of its size as are waiting
+	// would fit in this.
+	maxWaitingBytes = 4 << 20
+)
 
 // Start sends a request, once, and returns without waiting for the answer. The Exchange outlives ctx.
 func (s *Session) Start(ctx context.Context, client *Client, request Request) *Exchange {
@@ -125,7 +131,7 @@ func (s *Session) register(x *Exchange, client *Client, callersID jsontext.Value
 	}
 	x.id = callersID
 	ownSession := client.Session != "" && s.remoteID() != ""
-	if x.id == nil || !ownSession && !(s.Stateless() && s.process == nil) || s.calls[mcpwire.Key(x.id)] != nil {
+	if !isPlainID(x.id) || !ownSession && !(s.Stateless() && s.process == nil) || s.calls[mcpwire.Key(x.id)] != nil {
 		x.id = s.server.newID()
 	}
 	s.calls[mcpwire.Key(x.id)] = x
@@ -139,6 +145,16 @@ func (s *Session) register(x *Exchange, client *Client, callersID jsontext.Value
 		s.credentials = context.WithoutCancel(x.ctx)
 		s.touch()
 	}
+}
+
+// isPlainID reports whether a caller's id may go to a server as it is. An id is not inspected, so it must be short, and
+// a server must be able to repeat it exactly, which JavaScript cannot do for 1.0 or for an integer past 2^53.
+func isPlainID(id jsontext.Value) bool {
+	if id.Kind() == '"' {
+		return len(id) <= 128
+	}
+	_, err := strconv.ParseUint(string(id), 10, 53)
+	return err == nil
 }
 
 // withMeta returns params with their _meta in the session's revision.
@@ -166,7 +182,7 @@ func (s *Session) withMeta(params, meta mcpwire.Object, client *Client, token js
 	return params.With("_meta", meta.JSON())
 }
 
-// run sends the request, and tells the server if the Exchange is closed or times out before it is answered.
+// run sends the request, and tells the server if the Exchange is closed, times out or breaks off before it is answered.
 func (x *Exchange) run(message *mcpwire.Message, header http.Header, mayBeAsked bool) {
 	s := x.session
 	defer x.cancel()
@@ -185,7 +201,9 @@ func (x *Exchange) run(message *mcpwire.Message, header http.Header, mayBeAsked 
 	}
 	if err != nil && x.ctx.Err() == nil {
 		x.finish(nil, err)
-		return
+		if failure, ok := errors.AsType[*Error](err); ok && failure.NotRun {
+			return
+		}
 	}
 	method := message.Method
 	<-x.done
@@ -215,6 +233,9 @@ func stopped(cause error) error {
 
 // deliver hands the caller a notification or a request of the server's, and reports whether there was room for it.
 func (x *Exchange) deliver(message *mcpwire.Message) bool {
+	if len(x.messages)*len(message.Params) > maxWaitingBytes {
+		return false
+	}
 	select {
 	case x.messages <- message:
 		return true

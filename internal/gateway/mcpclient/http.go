@@ -32,7 +32,7 @@ func failedWith(status int, answer *mcpwire.Message) *Error {
 	}
 	return &Error{
 		Message: fmt.Sprintf("%s with HTTP status %d", what, status), Cause: &statusError{status, answer},
-		NotRun: status < http.StatusInternalServerError && status != http.StatusRequestTimeout,
+		NotRun: status < http.StatusInternalServerError && status != http.StatusRequestTimeout && status != http.StatusSeeOther,
 	}
 }
 

@@ -2,6 +2,7 @@ package mcpclient
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -42,22 +43,36 @@ func (s *Server) Listen(ctx context.Context, client *Client, deliver Deliver) {
 // Subscribe asks the server for updates of resources on behalf of a stateless client, and returns the URIs that the
 // server took. Updates go to deliver until ctx ends. The client must be listening too.
 func (s *Server) Subscribe(ctx context.Context, client *Client, uris []string, deliver Deliver) (taken []string) {
-	session, err := s.SessionForListing(ctx, client)
-	if err != nil {
-		return nil
-	}
-	if !session.Stateless() {
-		// The subscriptions last as long as the session, which other clients of the same caller may be using.
-		for _, uri := range uris {
-			if _, err := session.Call(ctx, client, Request{Method: mcpwire.Subscribe, Params: mcpwire.Object{{Name: "uri", Value: mcpwire.JSON(uri)}}}); err == nil {
-				taken = append(taken, uri)
-			}
+	// A failure leaves the URIs that were not taken out of the result.
+	_ = s.ForListing(ctx, client, func(session *Session) (err error) {
+		if session.Stateless() {
+			taken = session.listenFor(ctx, client, uris, deliver)
+		} else {
+			taken, err = session.subscribe(ctx, client, uris)
 		}
-		context.AfterFunc(ctx, session.holdStream(ctx))
-		return taken
+		return err
+	})
+	return taken
+}
+
+// subscribe makes subscriptions that last as long as the session, which other clients of the same caller may be using.
+func (s *Session) subscribe(ctx context.Context, client *Client, uris []string) (taken []string, err error) {
+	for _, uri := range uris {
+		_, err := s.Call(ctx, client, Request{Method: mcpwire.Subscribe, Params: mcpwire.Object{{Name: "uri", Value: mcpwire.JSON(uri)}}})
+		if errors.Is(err, ErrSessionLost) {
+			return nil, err
+		} else if err == nil {
+			taken = append(taken, uri)
+		}
 	}
+	context.AfterFunc(ctx, s.holdStream(ctx))
+	return taken, nil
+}
+
+// listenFor subscribes at a stateless server, until ctx ends.
+func (s *Session) listenFor(ctx context.Context, client *Client, uris []string, deliver Deliver) (taken []string) {
 	wanted := mcpwire.JSON(map[string][]string{"resourceSubscriptions": uris})
-	x := session.Start(ctx, client, Request{Method: mcpwire.Listen, Params: mcpwire.Object{{Name: "notifications", Value: wanted}}})
+	x := s.Start(ctx, client, Request{Method: mcpwire.Listen, Params: mcpwire.Object{{Name: "notifications", Value: wanted}}})
 	context.AfterFunc(ctx, x.Close)
 	// The first message acknowledges the subscription.
 	select {
@@ -65,13 +80,13 @@ func (s *Server) Subscribe(ctx context.Context, client *Client, uris []string, d
 		params, _ := mcpwire.ParseObject(first.Params)
 		_ = json.Unmarshal(params.Object("notifications").Get("resourceSubscriptions"), &taken) // If it is absent, none was taken.
 	case <-x.done:
-	case <-time.After(s.config.Load().HandshakeTimeout):
+	case <-time.After(s.server.config.Load().HandshakeTimeout):
 	}
 	go func() {
 		for {
 			select {
 			case message := <-x.messages:
-				deliver(session, message)
+				deliver(s, message)
 			case <-x.done:
 				return
 			}
@@ -108,7 +123,7 @@ func (s *Server) broadcast(from *Session, message *mcpwire.Message) (taken bool)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	groups := map[sessionKey]map[*listener]bool{from.key: s.listeners[from.key]}
-	if from.profile != nil && message.Params == nil && !message.IsRequest() {
+	if from.key == (sessionKey{}) && message.Params == nil && !message.IsRequest() {
 		groups = s.listeners
 	}
 	for _, group := range groups {
@@ -137,7 +152,7 @@ func (s *Session) hearChanges(ctx context.Context) {
 		listening := s
 		if !s.Stateless() {
 			// The server gives no session ids, so only the stateless revision has a stream to listen on.
-			listening = &Session{server: s.server, version: mcpwire.Stateless, life: s.life, end: s.end, profile: s.profile}
+			listening = &Session{server: s.server, version: mcpwire.Stateless, life: s.life, end: s.end}
 		}
 		listening.start(ctx, gatewayClient(), Request{Method: mcpwire.Listen, Params: mcpwire.Object{{Name: "notifications", Value: wanted.JSON()}}}, false)
 	}

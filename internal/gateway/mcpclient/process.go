@@ -45,7 +45,8 @@ type process struct {
 	gone chan struct{}
 }
 
-func startProcess(session *Session) (*process, error) {
+// startProcess starts a session's process, and the goroutine that reads from it.
+func startProcess(session *Session) error {
 	config := session.server.config.Load()
 	cmd := exec.Command(config.Command.Args[0], config.Command.Args[1:]...)
 	cmd.Dir, cmd.Env, cmd.WaitDelay = config.Command.Dir, []string{"PATH=" + os.Getenv("PATH")}, exitGrace
@@ -66,16 +67,16 @@ func startProcess(session *Session) (*process, error) {
 	}
 	if err != nil {
 		_, _ = input.Close(), output.Close()
-		return nil, &Error{Message: "the upstream's program cannot be started", Cause: err, NotRun: true}
+		return &Error{Message: "the upstream's program cannot be started", Cause: err, NotRun: true}
 	}
 	p := &process{input: input, writing: make(chan struct{}, 1), gone: make(chan struct{})}
 	session.process = p
 	supervise := func() { p.supervise(session, cmd, output, diagnostics) }
 	if !session.server.goWork(supervise) {
 		supervise() // The session's life has ended with the Server's, so this stops the process.
-		return nil, errStopped
+		return errStopped
 	}
-	return p, nil
+	return nil
 }
 
 // supervise reads the process's output. It ends the session when the process exits, and the process when the session

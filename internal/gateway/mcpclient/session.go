@@ -52,7 +52,7 @@ func (s *Server) newSession(ctx context.Context, key sessionKey) (session *Sessi
 	session.life, session.end = context.WithCancelCause(s.life)
 	session.touch()
 	if s.config.Load().Command != nil {
-		if session.process, err = startProcess(session); err != nil {
+		if err = startProcess(session); err != nil {
 			session.end(err)
 			return nil, err
 		}

@@ -65,22 +65,30 @@ func (s *Server) Session(ctx context.Context, client *Client) (*Session, error) 
 	})
 }
 
-// SessionForListing is Session for a request that depends on no state. If the client's session has been lost, it starts
-// another, and leaves it to Check to tell the next call.
-func (s *Server) SessionForListing(ctx context.Context, client *Client) (*Session, error) {
+// ForListing gives use the client's session, for requests that depend on no state. If that session turns out to be lost,
+// it starts another and calls use again, and leaves it to Check to tell the next call.
+func (s *Server) ForListing(ctx context.Context, client *Client, use func(*Session) error) error {
 	session, err := s.Session(ctx, client)
-	if errors.Is(err, ErrSessionLost) {
-		if session, err = s.Session(ctx, client); err == nil {
-			session.replacesLost.Store(true)
-		}
+	if err == nil {
+		err = use(session)
 	}
-	return session, err
+	if !errors.Is(err, ErrSessionLost) {
+		return err
+	}
+	if session != nil {
+		session.end(ErrSessionLost) // The request that found it lost may not have ended it yet.
+	}
+	if session, err = s.Session(ctx, client); err != nil {
+		return err
+	}
+	session.replacesLost.Store(true)
+	return use(session)
 }
 
 // Cancel tells the server that a client has cancelled a request which another replica sent. That can be done only in a
 // session which is the client's alone, where requests keep the client's own ids.
 func (s *Server) Cancel(ctx context.Context, client *Client, id jsontext.Value) {
-	if session := s.Existing(ctx, client); session != nil && client.Session != "" && session.remoteID() != "" {
+	if session := s.Existing(ctx, client); session != nil && client.Session != "" && session.remoteID() != "" && isPlainID(id) {
 		session.cancel(ctx, id)
 	}
 }

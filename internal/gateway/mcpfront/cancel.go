@@ -69,8 +69,9 @@ func (r *request) cancelCall() {
 	switch {
 	case len(matches) == 1:
 		(*matches[0])()
-	case len(matches) == 0 && r.client.Session != "" && (id.Kind() == '"' || id.Kind() == '0'):
+	case len(matches) == 0 && r.client.Session != "":
 		// Another replica may have the call.
+		r.place.EndTurn()
 		r.eachServer(func(u *upstream.Upstream) { u.Server.Cancel(r.asCaller(u), &r.client, id) })
 	}
 }

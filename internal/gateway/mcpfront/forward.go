@@ -1,6 +1,7 @@
 package mcpfront
 
 import (
+	"context"
 	"errors"
 	"net/http"
 	"strings"
@@ -32,9 +33,9 @@ type call struct {
 	// "Arguments" in place of the "arguments" that were decided.
 	params mcpwire.Object
 
-	// decision is the id of the grant, and spent says that the grant used an approval or a budget.
-	decision string
-	spent    bool
+	// decision is the id of the grant. If the grant used an approval or a budget, spentUnder is the authority that the
+	// caller then had.
+	decision, spentUnder string
 	// questions has the ids under which the client knows the upstream's requests, by the upstream's own ids.
 	questions map[string]jsontext.Value
 }
@@ -56,7 +57,7 @@ func (r *request) forward(c *call) {
 // that cannot go on and reports whether this one can.
 func (r *request) inspectParams(c *call) bool {
 	for _, member := range c.params {
-		if member.Name == "name" || member.Name == "_meta" && isOnlyProtocol(member.Value) {
+		if member.Name == "name" && c.skill != nil || member.Name == "_meta" && isOnlyProtocol(member.Value) {
 			continue
 		}
 		passed, ok := r.inspectOutgoing(c, member.Name, member.Value)
@@ -105,17 +106,20 @@ func (r *request) authorize(c *call) bool {
 	if c.skill == nil {
 		arguments = c.params.Without("_meta", "inputResponses", "requestState").JSON()
 	}
+	policy := r.front.edge.Service.Policy()
 	d, err := r.front.edge.Gateway.Authorize(r.ctx, r.token, gateway.ProxyCall{
 		Upstream: c.upstream, Skill: c.skill, Permission: c.permission, Method: r.method, Arguments: arguments,
 	})
 	if !r.proceeds(refusalOf(d), err) {
 		return false
 	}
-	policy := r.front.edge.Service.Policy()
-	c.decision = d.GetId()
-	c.spent = d.GetApproval() != nil || len(d.GetLimits()) > 0
+	c.decision, c.spentUnder = d.GetId(), ""
+	spent := d.GetApproval() != nil || len(d.GetLimits()) > 0
 	if gate := policy.Permission(r.front.edge.Permission); gate != nil {
-		c.spent = c.spent || len(gate.Approval.All)+len(gate.Limit.All) > 0
+		spent = spent || len(gate.Approval.All)+len(gate.Limit.All) > 0
+	}
+	if spent {
+		c.spentUnder = r.authority(c, policy.Revision)
 	}
 	return true
 }
@@ -280,7 +284,7 @@ func (r *request) answer(c *call, response *mcpwire.Message, err error) {
 // reportOutcome puts on the trail how a granted call ended. The caller is answered whether or not that can be written.
 func (r *request) reportOutcome(c *call, succeeded bool) {
 	if c.decision != "" {
-		_, _ = r.front.edge.Service.ReportOutcome(r.ctx, identity.Gateway(nil), &pdpv1.ReportOutcomeRequest{DecisionId: c.decision, Succeeded: &succeeded})
+		_, _ = r.front.edge.Service.ReportOutcome(context.WithoutCancel(r.ctx), identity.Gateway(nil), &pdpv1.ReportOutcomeRequest{DecisionId: c.decision, Succeeded: &succeeded})
 	}
 }
 

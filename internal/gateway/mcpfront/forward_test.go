@@ -1,12 +1,14 @@
 package mcpfront_test
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
 	"regexp"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -228,4 +230,61 @@ func TestAResourceIsReadOnlyFromTheUpstreamThatHasIt(t *testing.T) {
 	if _, _, list := post(t, g, g.Token(nil), "resources/list", "{}"); !strings.Contains(list, "doc://b/listed") || !strings.Contains(list, "b://1") || strings.Contains(list, "c://1") {
 		t.Errorf("the list is %s", list)
 	}
+}
+
+func TestARepeatIsDecidedAgainIfTheCallersAuthorityHasChanged(t *testing.T) {
+	t.Parallel()
+	tools := newTools()
+	g := start(t, "mcp: "+tools.serve(t, &mcp.StreamableHTTPOptions{Stateless: true})+", permission: agent.spend")
+	_, asked := postStateless(t, g, g.Token(nil), "up_ask", `"arguments": {}`)
+	g.Client(gatewaytest.Approver, apptest.JSON).Approve(approvalToken.FindStringSubmatch(asked)[1])
+	var first struct{ Result struct{ RequestState string } }
+	if _, body := postStateless(t, g, g.Token(nil), "up_ask", `"arguments": {}`); json.Unmarshal([]byte(body), &first) != nil || first.Result.RequestState == "" {
+		t.Fatalf("the approved call gave %s", body)
+	}
+	repeat := `"arguments": {}, "inputResponses": {"name": {"action": "accept", "content": {"name": "Ana"}}}, "requestState": "` + first.Result.RequestState + `"`
+	if _, body := postStateless(t, g, g.Token(tokentest.Claims{"roles": []string{}}), "up_ask", repeat); tools.ran.Load() != 1 {
+		t.Fatalf("a caller who has lost the role got %s", body)
+	}
+	if _, body := postStateless(t, g, g.Token(nil), "up_ask", repeat); !strings.Contains(body, "hello Ana") {
+		t.Errorf("a new token with the same authority got %s", body)
+	}
+}
+
+func TestAPromptsNameIsInspected(t *testing.T) {
+	t.Parallel()
+	upstream := &script{results: map[string]string{"tools/list": `{"tools": []}`, "prompts/get": `{"messages": []}`}}
+	g := start(t, "mcp: "+serve(t, upstream)+", prompts: agent.ask")
+	for _, name := range []string{"greet", "postgres://admin:Zk39fLq0x7Vb@db.internal/app"} {
+		post(t, g, g.Token(nil), "prompts/get", `{"name": "up_`+name+`"}`)
+	}
+	if got := upstream.got("prompts/get"); !slices.Equal(got, []string{`{"name":"greet"}`}) {
+		t.Errorf("the upstream got %s", got)
+	}
+}
+
+func TestALargeRequestThatWaitsForAnUpstreamDoesNotHoldUpOthers(t *testing.T) {
+	t.Parallel()
+	tools, listing := newTools(), make(chan struct{})
+	tools.AddResource(&mcp.Resource{Name: "a", URI: "doc://a"}, nil)
+	tools.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
+		return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
+			if method == "resources/list" {
+				close(listing)
+				<-tools.release
+			}
+			return next(ctx, method, req)
+		}
+	})
+	g := start(t, "mcp: "+tools.serve(t, nil)+", permission: agent.ask, resources: agent.ask")
+	defer close(tools.release)
+	large := "{" + strings.Repeat(" ", 3<<20) + "}"
+	var answered atomic.Bool
+	go post(t, g, g.Token(nil), "resources/list", large)
+	<-listing
+	go func() {
+		status, _, _ := post(t, g, g.Token(tokentest.Claims{"sub": "bob"}), "ping", large)
+		answered.Store(status == http.StatusOK)
+	}()
+	gatewaytest.Await(t, "another caller's large request to be answered", answered.Load)
 }

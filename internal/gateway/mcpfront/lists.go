@@ -96,11 +96,13 @@ func (r *request) listOfUpstreams() {
 // pageOf returns the inspected items on one page of an upstream's list, and the cursor of the next if there is one.
 func (r *request) pageOf(c *call) (items []jsontext.Value, next jsontext.Value) {
 	member := memberOfList(r.method)
-	session, err := c.upstream.Server.SessionForListing(r.asCaller(c.upstream), &r.client)
+	r.place.EndTurn()
+	ctx := r.asCaller(c.upstream)
 	var page mcpwire.Object
-	if err == nil {
-		page, err = session.Call(r.asCaller(c.upstream), &r.client, mcpclient.Request{Method: r.method, Params: c.params})
-	}
+	err := c.upstream.Server.ForListing(ctx, &r.client, func(session *mcpclient.Session) (err error) {
+		page, err = session.Call(ctx, &r.client, mcpclient.Request{Method: r.method, Params: c.params})
+		return err
+	})
 	if err != nil {
 		r.upstreamFailure(c, err)
 		return nil, nil

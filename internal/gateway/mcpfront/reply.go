@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/agentpdp/agentpdp/internal/gateway/mcpwire"
+	"github.com/agentpdp/agentpdp/internal/quota"
 )
 
 const (
@@ -23,6 +24,8 @@ type reply struct {
 	mayStream, streaming bool
 	// beforeEnd, unless nil, is called before the answer is sent.
 	beforeEnd func()
+	// place, unless nil, is the request's. A client that stops reading must not keep other large requests waiting.
+	place *quota.Place
 }
 
 func acceptsEvents(header http.Header) bool {
@@ -71,6 +74,9 @@ func (r *reply) stream(parts ...[]byte) bool {
 }
 
 func (r *reply) write(parts ...[]byte) bool {
+	if r.place != nil {
+		r.place.EndTurn()
+	}
 	control := http.NewResponseController(r.w)
 	_ = control.SetWriteDeadline(time.Now().Add(writePatience)) // Both of the server's protocols support deadlines.
 	for _, part := range parts {

@@ -47,7 +47,7 @@ func (r *request) post(req *http.Request) {
 		r.front.refuse(r.reply.w, refusal)
 		return
 	}
-	r.place = place
+	r.place, r.reply.place = place, place
 	defer place.Leave()
 	message, failure := r.read(body)
 	if failure != nil {

@@ -65,13 +65,15 @@ func (r *request) resourceOwner(uri string) (owner *upstream.Upstream, err error
 // fit scores how surely a URI is an upstream's. Listing it scores most, then a template by the length of its fixed
 // start, and then having its scheme.
 func (r *request) fit(u *upstream.Upstream, uri string) (best int) {
-	session, err := u.Server.SessionForListing(r.asCaller(u), &r.client)
-	if err != nil {
-		return 0
-	}
+	r.place.EndTurn()
+	ctx := r.asCaller(u)
 	scheme, _, _ := strings.Cut(uri, ":")
 	for method, field := range map[string]string{"resources/list": "uri", "resources/templates/list": "uriTemplate"} {
-		list, err := session.List(r.asCaller(u), &r.client, method, memberOfList(method), mcpclient.Limit{Items: 10_000, Bytes: 8 << 20})
+		var list *mcpclient.List
+		err := u.Server.ForListing(ctx, &r.client, func(session *mcpclient.Session) (err error) {
+			list, err = session.List(ctx, &r.client, method, memberOfList(method), mcpclient.Limit{Items: 10_000, Bytes: 8 << 20})
+			return err
+		})
 		if err != nil {
 			continue
 		}

@@ -3,11 +3,14 @@ package mcpfront
 import (
 	"crypto/rand"
 	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"net/http"
+	"strconv"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
+	"google.golang.org/protobuf/proto"
 
 	pdp "github.com/agentpdp/agentpdp/clients/go"
 	"github.com/agentpdp/agentpdp/internal/gateway/mcpclient"
@@ -25,7 +28,8 @@ type round struct {
 	// State is the upstream's own requestState, if it gave one.
 	State    jsontext.Value `json:"s,omitzero"`
 	Decision string         `json:"d"`
-	Spent    bool           `json:"c,omitzero"`
+	// SpentUnder is empty unless the grant used an approval or a budget.
+	SpentUnder string `json:"c,omitzero"`
 }
 
 // roundPurpose binds a round to the call that it came from.
@@ -38,9 +42,23 @@ func (r *request) roundPurpose() string {
 	return store.Name("round", r.method, string(digest.Sum(nil)))
 }
 
+// authority returns a digest of the policy's revision, the call's permission and what the token says of the caller.
+func (r *request) authority(c *call, revision string) string {
+	parts := []string{revision, c.permission, strconv.FormatBool(r.token.Standing)}
+	for _, message := range []proto.Message{r.token.Subject, r.token.Actor, r.token.Delegation} {
+		text, err := proto.MarshalOptions{Deterministic: true}.Marshal(message)
+		if err != nil {
+			return rand.Text() // It matches no other, so a repeat is decided again.
+		}
+		parts = append(parts, string(text))
+	}
+	digest := sha256.Sum256([]byte(store.Name("authority", parts...)))
+	return hex.EncodeToString(digest[:])
+}
+
 // askForInput answers a call with the requests that the client must fulfil before it repeats the call.
 func (r *request) askForInput(c *call, next round, requests mcpwire.Object) {
-	next.Expires, next.Decision, next.Spent = time.Now().Add(answerWindow).Unix(), c.decision, c.spent
+	next.Expires, next.Decision, next.SpentUnder = time.Now().Add(answerWindow).Unix(), c.decision, c.spentUnder
 	result := mcpwire.Object{{Name: "resultType", Value: jsontext.Value(`"input_required"`)}}
 	if len(requests) > 0 {
 		result = result.With("inputRequests", requests.JSON())
@@ -80,7 +98,7 @@ func (r *request) continueCall(c *call) {
 		r.fail(mcpwire.Errorf(mcpwire.CodeInvalidParams, "requestState has expired, or is not one that the gateway gave for this call"))
 		return
 	}
-	c.decision, c.spent = last.Decision, last.Spent
+	c.decision, c.spentUnder = last.Decision, last.SpentUnder
 	if responses := r.params.Get("inputResponses"); responses != nil {
 		c.params = c.params.With("inputResponses", responses)
 	}
@@ -94,7 +112,9 @@ func (r *request) continueCall(c *call) {
 	if last.State != nil {
 		c.params = c.params.With("requestState", last.State)
 	}
-	if r.checkSession(c) && (last.Spent && r.useOnce(last) || !last.Spent && r.authorize(c)) {
+	// The upstream runs a repeat as a new request, so the first grant covers it only while its grounds are the same.
+	covered := last.SpentUnder == r.authority(c, r.front.edge.Service.Policy().Revision)
+	if r.checkSession(c) && (covered && r.useOnce(last) || !covered && r.authorize(c)) {
 		r.send(c)
 	}
 }

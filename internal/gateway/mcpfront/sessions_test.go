@@ -2,6 +2,7 @@ package mcpfront_test
 
 import (
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -145,4 +146,41 @@ func TestACancellationThroughAnotherReplicaStopsTheTool(t *testing.T) {
 		gatewaytest.Await(t, "the tool to be cancelled", func() bool { return int(tools.cancelled.Load()) == i+1 })
 		<-ended
 	}
+}
+
+func TestAListingThatFindsTheSessionLostIsAnsweredAndTheNextCallIsTold(t *testing.T) {
+	eachRevision(t, func(t *testing.T, revision string) {
+		tools := newTools()
+		tools.AddResource(&mcp.Resource{Name: "a", URI: "doc://a"}, nil)
+		g := start(t, "mcp: "+tools.serve(t, nil)+", permission: agent.ask, resources: agent.ask")
+		c := connect(t, revision, g.Token(nil), g)
+		c.expect("up_count", "1")
+		for session := range tools.Sessions() {
+			_ = session.Close()
+		}
+		if list, err := c.ListResources(t.Context(), nil); err != nil || len(list.Resources) != 1 {
+			t.Errorf("the list is %v: %v", list, err)
+		}
+		c.expect("up_count", "error: is gone")
+		c.expect("up_count", "1")
+	})
+}
+
+func TestACallIsCancelledWhenItsConnectionBreaks(t *testing.T) {
+	t.Parallel()
+	tools := newTools()
+	handler := mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return tools.Server }, nil)
+	upstream := httptest.NewServer(handler)
+	t.Cleanup(upstream.Close)
+	t.Cleanup(upstream.CloseClientConnections)
+	g := start(t, "mcp: "+upstream.URL+", permission: agent.ask")
+	defer close(tools.release)
+	c, said := connect(t, withSession, g.Token(nil), g), make(chan string)
+	go func() { said <- c.call("up_wait") }()
+	gatewaytest.Await(t, "the tool to run", func() bool { return tools.ran.Load() == 1 })
+	upstream.CloseClientConnections()
+	if got := <-said; !strings.Contains(got, "may or may not have run") {
+		t.Errorf("the call gave %q", got)
+	}
+	gatewaytest.Await(t, "the tool to be cancelled", func() bool { return tools.cancelled.Load() == 1 })
 }

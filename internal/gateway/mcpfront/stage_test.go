@@ -165,7 +165,7 @@ func (s *script) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	s.received[message.Method] = append(s.received[message.Method], string(message.Params))
 	result, known := s.results[message.Method]
 	if message.Method == "initialize" {
-		result, known = `{"protocolVersion": "2025-11-25", "capabilities": {"tools": {}, "resources": {}}, "serverInfo": {"name": "script", "version": "1"}}`, true
+		result, known = `{"protocolVersion": "2025-11-25", "capabilities": {"tools": {}, "resources": {}, "prompts": {}}, "serverInfo": {"name": "script", "version": "1"}}`, true
 	}
 	w.Header().Set("Content-Type", "application/json")
 	switch {

@@ -79,13 +79,6 @@ func TestASessionIsUsedThroughTwoReplicas(t *testing.T) {
 		t.Run("cancellation", func(t *testing.T) { cancellationPasses(t, upstream, conn.in(t)) })
 
 		// Each of the client's answers reaches the replica that did not pass the question on.
-		if c.modern {
-			// This client answers by repeating its call, which only the replica that holds the first call can continue.
-			result := conn.call("trigger-elicitation-request", object{})
-			wantRefusal(t, result)
-			wantContains(t, "the refusal", text(result), "another replica")
-			return
-		}
 		t.Run("elicitation", func(t *testing.T) { elicitationPasses(t, upstream, conn.in(t)) })
 		t.Run("sampling", func(t *testing.T) { samplingPasses(t, upstream, conn.in(t)) })
 	})
