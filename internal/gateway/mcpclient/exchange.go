@@ -131,7 +131,8 @@ func (s *Session) register(x *Exchange, client *Client, callersID jsontext.Value
 	}
 	x.id = callersID
 	ownSession := client.Session != "" && s.remoteID() != ""
-	if !isPlainID(x.id) || !ownSession && !(s.Stateless() && s.process == nil) || s.calls[mcpwire.Key(x.id)] != nil {
+	mayCollide := !ownSession && (!s.Stateless() || s.process != nil)
+	if !isPlainID(x.id) || mayCollide || s.calls[mcpwire.Key(x.id)] != nil {
 		x.id = s.server.newID()
 	}
 	s.calls[mcpwire.Key(x.id)] = x

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -246,7 +247,8 @@ func TestARepeatIsDecidedAgainIfTheCallersAuthorityHasChanged(t *testing.T) {
 	if _, body := postStateless(t, g, g.Token(tokentest.Claims{"roles": []string{}}), "up_ask", repeat); tools.ran.Load() != 1 {
 		t.Fatalf("a caller who has lost the role got %s", body)
 	}
-	if _, body := postStateless(t, g, g.Token(nil), "up_ask", repeat); !strings.Contains(body, "hello Ana") {
+	refreshed := g.Token(tokentest.Claims{"exp": time.Now().Add(7 * time.Minute).Unix()})
+	if _, body := postStateless(t, g, refreshed, "up_ask", repeat); !strings.Contains(body, "hello Ana") {
 		t.Errorf("a new token with the same authority got %s", body)
 	}
 }

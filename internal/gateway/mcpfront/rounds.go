@@ -44,8 +44,12 @@ func (r *request) roundPurpose() string {
 
 // authority returns a digest of the policy's revision, the call's permission and what the token says of the caller.
 func (r *request) authority(c *call, revision string) string {
-	parts := []string{revision, c.permission, strconv.FormatBool(r.token.Standing)}
-	for _, message := range []proto.Message{r.token.Subject, r.token.Actor, r.token.Delegation} {
+	parts := []string{revision, c.permission, strconv.FormatBool(r.token.Standing), strconv.FormatBool(r.token.Delegation == nil)}
+	delegation := proto.CloneOf(r.token.Delegation)
+	if delegation != nil {
+		delegation.ExpiresAt = nil // A client may refresh its token while a person answers.
+	}
+	for _, message := range []proto.Message{r.token.Subject, r.token.Actor, delegation} {
 		text, err := proto.MarshalOptions{Deterministic: true}.Marshal(message)
 		if err != nil {
 			return rand.Text() // It matches no other, so a repeat is decided again.
