@@ -150,7 +150,7 @@ func (e *Error) Unwrap() error { return e.Cause }
 
 var (
 	// ErrSessionLost is returned once to a caller whose session has gone. The caller's next call starts a new session.
-	ErrSessionLost = &Error{NotRun: true, Message: "the session with the upstream has ended, because it was idle or the upstream restarted, " +
+	ErrSessionLost = &Error{NotRun: true, Message: "the session with the upstream has ended, because it was idle or because the upstream or the gateway restarted, " +
 		"so any state that earlier calls left in it is gone; the next call starts a new session"}
 	// ErrTooManyProcesses means that a new caller has to wait for another caller's process to end.
 	ErrTooManyProcesses = &Error{NotRun: true, Message: "the upstream already runs as many processes as it may (max_processes); try again later"}
