@@ -16,6 +16,9 @@ import (
 // loader builds one Policy. It goes on after a mistake, so that one run reports them all.
 type loader struct {
 	yamldoc.Report
+	// unsafe has the mistakes with which a policy could still decide, but could grant what its author meant to forbid.
+	// An earlier release may have loaded such a policy, so ParseStored passes over them.
+	unsafe   yamldoc.Report
 	warnings yamldoc.Report
 	policy   *Policy
 
@@ -29,14 +32,20 @@ type loader struct {
 }
 
 // Parse makes a policy of files, in that order. Mistakes in them are yamldoc.Problems.
-func Parse(files ...File) (*Policy, error) {
+func Parse(files ...File) (*Policy, error) { return parse(files, false) }
+
+// ParseStored is Parse for a policy that was once in force and is read back from the audit trail. It accepts what is refused
+// only for being unsafe, so the result must never make a live decision.
+func ParseStored(files ...File) (*Policy, error) { return parse(files, true) }
+
+func parse(files []File, stored bool) (*Policy, error) {
 	if len(files) == 0 {
 		return nil, errors.New("a policy needs at least one file")
 	}
 	p := &Policy{Files: files, conditions: map[string]*condition.Expr{}}
 	l := &loader{policy: p, shapes: map[keyedShape]*schema.Shape{}, checker: condition.NewChecker(), compiled: map[string]compiled{}}
 	l.schemas = schema.NewCompiler(&l.Report)
-	l.schemas.Warnings = &l.warnings
+	l.schemas.Unsafe, l.schemas.Warnings = &l.unsafe, &l.warnings
 
 	documents, whole := l.documents(files)
 	if !whole {
@@ -48,10 +57,17 @@ func Parse(files ...File) (*Policy, error) {
 	l.subjects(l.merge(documents, "subjects", "subject"))
 	l.actors(l.merge(documents, "actors", "actor"))
 	l.rules(documents)
+	if l.Count() == 0 {
+		l.lint()
+	}
+	if !stored {
+		for _, problem := range l.unsafe.Problems() {
+			l.Errorf(problem.Pos, "%s", problem.Message)
+		}
+	}
 	if err := l.Err(); err != nil {
 		return nil, err
 	}
-	l.lint()
 	p.planKeeping()
 	for _, r := range p.Rules {
 		r.covers = nil

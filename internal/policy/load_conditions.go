@@ -69,6 +69,7 @@ func (l *loader) expression(n *yamldoc.Node, site site) *condition.Expr {
 			prefix = "for " + permission.Name + ": "
 		}
 		say(&l.Report, a.Mistakes, prefix)
+		say(&l.unsafe, a.Unsafe, "")
 		say(&l.warnings, a.Warnings, "")
 		say(&l.Report, l.unknownRoles(a.Roles), "")
 	}

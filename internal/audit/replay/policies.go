@@ -61,7 +61,7 @@ func (ps *policies) get(revision string) *decider {
 			return nil
 		}
 		var err error
-		if p, err = policy.Parse(ps.texts[revision]...); err != nil {
+		if p, err = policy.ParseStored(ps.texts[revision]...); err != nil {
 			delete(ps.texts, revision)
 			return nil
 		}

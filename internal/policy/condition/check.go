@@ -22,6 +22,8 @@ type Scope struct {
 // Analysis is what Checker finds in one expression.
 type Analysis struct {
 	Mistakes, Warnings []Issue
+	// Unsafe are mistakes too, except in a stored policy: the expression can run, but could lead to a wrong grant.
+	Unsafe []Issue
 	// Reads has, under each variable's name, the fields of it that are read.
 	Reads *Fields
 	// Roles are the names that the expression looks for in a person's roles.

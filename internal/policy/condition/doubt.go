@@ -18,6 +18,11 @@ func (a *analyser) warn(x ast.Expr, format string, args ...any) {
 	a.Warnings = append(a.Warnings, Issue{start(a.tree, x), fmt.Sprintf(format, args...)})
 }
 
+// refuse records a mistake that only a new policy is refused for.
+func (a *analyser) refuse(x ast.Expr, format string, args ...any) {
+	a.Unsafe = append(a.Unsafe, Issue{start(a.tree, x), fmt.Sprintf(format, args...)})
+}
+
 // doubt warns of a comparison that is well typed, and yet false where its author would expect it to be true.
 func (a *analyser) doubt(x ast.Expr) {
 	switch args := x.AsCall().Args(); x.AsCall().FunctionName() {

@@ -35,6 +35,8 @@ type Schema struct {
 type Compiler struct {
 	// Warnings, unless nil, is told of what loads but is probably not meant.
 	Warnings *yamldoc.Report
+	// Unsafe, unless nil, is told of the mistakes that a new policy is refused for, and a stored one is not.
+	Unsafe *yamldoc.Report
 
 	report *yamldoc.Report
 	byJSON map[string]*Schema
@@ -67,7 +69,8 @@ func (c *Compiler) Compile(n *yamldoc.Node) *Schema {
 	} else {
 		source := &source{
 			root: n, report: c.report, warnings: cmp.Or(c.Warnings, new(yamldoc.Report)),
-			nodes: map[*jsonschema.Schema]*yamldoc.Node{}, index: index{},
+			unsafe: cmp.Or(c.Unsafe, new(yamldoc.Report)),
+			nodes:  map[*jsonschema.Schema]*yamldoc.Node{}, index: index{},
 		}
 		if s.Shape = source.rootShape(s.compiled); c.report.Count() == mistakes {
 			s.plan = source.rootPlan(s.compiled, s.JSON)
@@ -170,6 +173,7 @@ type source struct {
 	root             *yamldoc.Node
 	index            index
 	report, warnings *yamldoc.Report
+	unsafe           *yamldoc.Report
 	nodes            map[*jsonschema.Schema]*yamldoc.Node
 	shapes           map[string]*Shape
 	// required has each schema's own list, sorted.
