@@ -65,6 +65,7 @@ func Compile(source string) (*Expr, []Issue) {
 		loops = loops || x.Kind() == ast.ComprehensionKind
 	}))
 	bind(checked.NativeRep())
+	hoist(checked.NativeRep())
 	if e.program, err = env.Program(checked, programOptions(env, loops)...); err != nil {
 		return nil, []Issue{{Message: err.Error()}}
 	}

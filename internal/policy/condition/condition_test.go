@@ -197,18 +197,18 @@ func TestCostlyConditionsAreStopped(t *testing.T) {
 	vars.Data.Struct.Fields["tags"] = structpb.NewListValue(&structpb.ListValue{Values: tags})
 	vars.Data.Struct.Fields["s"] = structpb.NewStringValue(strings.Repeat("a", 1<<20))
 	for _, source := range lines(`
-data.tags.all(a, data.tags.all(b, true))
+data.tags.all(a, data.tags.all(b, a != ""))
 data.tags.all(a, data.tags.exists(b, a == b)) || true
-data.tags.all(a, a in data.tags)
+data.tags.all(a, a in data.tags + [a])
 data.tags.exists(a, data.s.contains(a))
 data.tags.map(a, data.s + a).size() == 0
 data.tags.map(a, data.tags).flatten().size() == 0
-data.tags.all(a, lists.range(90000).size() > 0)
-data.tags.exists(a, data.s.matches("b+c"))
-data.tags.exists(a, data.totals[?data.s].hasValue())
-data.tags.exists(a, data.totals[data.s] == 1)
+data.tags.all(a, lists.range(90000 + a.size()).size() > 0)
+data.tags.exists(a, data.s.matches("b+c" + a))
+data.tags.exists(a, data.totals[?data.s] == optional.of(a.size()))
+data.tags.exists(a, data.totals[data.s] == a.size())
 data.tags.distinct().size() == 0
-sets.contains(data.tags, data.tags)
+sets.contains(data.tags.map(a, [a]), data.tags.map(a, [a]))
 data.s.replace("a", data.s) == ""
 data.tags.join(data.s) == ""
 data.s.indexOf(data.s + "b") == 0

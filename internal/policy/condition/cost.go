@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"cel.dev/cel-go/cel"
+	"cel.dev/cel-go/common/cost"
 	"cel.dev/cel-go/common/functions"
 	"cel.dev/cel-go/common/operators"
 	"cel.dev/cel-go/common/types"
@@ -17,6 +18,8 @@ const (
 	// costBudget is what one evaluation may spend. A unit is about one operation, one item, or bytesPerUnit of text.
 	costBudget   = 1_000_000
 	bytesPerUnit = 16
+	// searchedBytesPerUnit is for contains, which runs at the speed of memory and makes no copy.
+	searchedBytesPerUnit = 128
 )
 
 var errTooCostly = errors.New("it ran past the cost budget")
@@ -31,9 +34,24 @@ func programOptions(env *cel.Env, loops bool) []cel.ProgramOption {
 		}),
 	}
 	if loops {
-		options = append(options, cel.CostTracking(callCosts{}), cel.CostLimit(costBudget))
+		options = append(options, cel.CostTracking(callCosts{}), cel.CostLimit(costBudget), ownPrices(env))
 	}
 	return options
+}
+
+// ownPrices has callCosts price the functions for which CEL's extensions charge far more than their work: a unit for each
+// byte of a text that is copied, and one for each pair of items in lists that are indexed here.
+func ownPrices(env *cel.Env) cel.ProgramOption {
+	var trackers []cost.TrackerOption
+	declared := env.Functions()
+	for _, name := range []string{"lowerAscii", "upperAscii", "trim", "substring", "sets.contains", "sets.intersects", "sets.equivalent"} {
+		for _, overload := range declared[name].OverloadDecls() {
+			trackers = append(trackers, cost.OverloadTracker(overload.ID(), func(args []ref.Val, result ref.Val) *uint64 {
+				return callCosts{}.CallCost(name, "", args, result)
+			}))
+		}
+	}
+	return cel.CostTrackerOptions(trackers...)
 }
 
 // callCosts prices calls by name. CEL prices them by overload, which is not known for values without a static type.
@@ -44,11 +62,15 @@ func (callCosts) CallCost(function, _ string, args []ref.Val, _ ref.Val) *uint64
 	switch last := len(args) - 1; {
 	case products[function] != nil:
 		cost += products[function](args)
-	case function == operators.In && args[1].Type() == types.MapType:
+	case function == operators.In && (args[1].Type() == types.MapType || isIndexed(args[1], args[0])):
 		cost += weight(args[0])
+	case function == "contains" && args[0].Type() == types.StringType:
+		cost += length(args[0])/searchedBytesPerUnit + weight(args[1])
+	case function == "startsWith", function == "endsWith":
+		cost += min(weight(args[0]), weight(args[1]))
 	case function == "size" && args[0].Type() != types.StringType, function == "dyn":
-	case function == ours+operators.Add && args[last].Type() == types.ListType:
-		cost += weight(args[last]) // A loop's result grows in place.
+	case function == operators.Add:
+		cost += weight(args[last]) // Only a loop's result, which grows in place, and other literal lists are added this way.
 	default:
 		for _, arg := range args {
 			cost += weight(arg)
@@ -96,7 +118,7 @@ func length(value ref.Val) int {
 
 // products are the functions whose work is one operand times another, with that work.
 var products = map[string]func(args []ref.Val) int{
-	"sets.contains": pairs, "sets.intersects": pairs, "sets.equivalent": pairs, "distinct": pairs,
+	"sets.contains": lookups, "sets.intersects": lookups, "sets.equivalent": lookups, "distinct": pairs,
 	"indexOf": search, "lastIndexOf": search, "matches": search,
 	"replace": func(args []ref.Val) int { return length(args[0]) * (1 + length(args[2])) / bytesPerUnit },
 	"join": func(args []ref.Val) int {
@@ -109,6 +131,16 @@ var products = map[string]func(args []ref.Val) int{
 }
 
 func pairs(args []ref.Val) int { return length(args[0]) * weight(args[len(args)-1]) }
+
+// lookups is the work of looking for the items of one list in another. Either may be the one that is gone through.
+func lookups(args []ref.Val) int {
+	_, first := args[0].(*indexedList)
+	_, second := args[1].(*indexedList)
+	if first && second {
+		return weight(args[0]) + weight(args[1])
+	}
+	return pairs(args)
+}
 
 func search(args []ref.Val) int { return length(args[0]) * (1 + length(args[1])/4) / bytesPerUnit }
 

@@ -99,6 +99,7 @@ var language = sync.OnceValue(func() *cel.Env {
 		cel.ASTValidators(cel.ValidateRegexLiterals(), cel.ValidateTimestampLiterals(), cel.ValidateDurationLiterals()),
 		cel.Variable(Now, cel.TimestampType),
 		cel.Function(finiteCall, cel.Overload(finiteCall, dyns[:1], cel.DynType, cel.UnaryBinding(finite))),
+		cel.Function(indexCall, cel.Overload(indexCall, dyns[:1], cel.DynType, cel.UnaryBinding(indexed))),
 		cel.Function(spellCall, cel.Overload(spellCall, dyns[:1], cel.DynType, cel.UnaryBinding(spell))),
 	}
 	for op := range comparisons {
@@ -167,6 +168,9 @@ func bind(tree *ast.AST) {
 		name, standIn := strings.CutPrefix(x.AsCall().FunctionName(), ours)
 		args := x.AsCall().Args()
 		switch {
+		case name == operators.Add && args[1].Kind() == ast.ListKind:
+			// This is how map and filter collect their results. CEL appends in place only if it sees its own operator.
+			return
 		case arithmetic[name] != nil:
 			name = ours + name
 		case unbounded[name]:
