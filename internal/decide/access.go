@@ -18,7 +18,7 @@ func Access(p *policy.Policy, req *Request, permissions []*policy.Permission, no
 			Name: permission.Name, Scope: permission.Scope, Description: permission.Description, Collection: permission.Collection,
 			Access: pdpv1.Access_ACCESS_NEVER,
 		}
-		if req.Subject.GetId() != "" {
+		if req.Subject.GetId() != "" && e.roles.Miscased == "" {
 			a.Access = e.access(permission)
 		}
 		a.MayNeedApproval = a.GetAccess() != pdpv1.Access_ACCESS_NEVER && e.anyHolds(&permission.Approval) != never

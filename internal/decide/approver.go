@@ -17,7 +17,10 @@ func ApproverPasses(p *policy.Policy, when string, listed policy.Actors, approve
 	}
 	e := newEvaluation(p, permission.Resource, req, now)
 	e.bind(permission, req.Data, req.Arguments)
-	e.vars.Approver, _ = person(p, approver)
+	var roles *policy.Roles
+	if e.vars.Approver, roles = person(p, approver); roles.Miscased != "" {
+		return false
+	}
 	passes := func() bool {
 		holds, _ := expr.Holds(&e.vars)
 		return holds

@@ -29,6 +29,10 @@ func (e *evaluation) allows(permission *policy.Permission, data, arguments *stru
 
 // granted is step 3.
 func (e *evaluation) granted(permission *policy.Permission, grants []*policy.Rule) bool {
+	if role := e.roles.Miscased; role != "" {
+		return e.find(pdpv1.ReasonCode_REASON_CODE_INVALID_DATA, "", "subject.roles has a role that differs from the declared role ", role,
+			" only in case. Send it as it is declared, or declare the other spelling as a role that inherits ", role, ".")
+	}
 	return len(grants) > 0 || e.find(pdpv1.ReasonCode_REASON_CODE_NO_GRANT, "", "None of the subject's roles gives ", permission.Name, ".")
 }
 

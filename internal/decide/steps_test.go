@@ -54,7 +54,7 @@ func TestSteps(t *testing.T) {
 		{"2 names are case-sensitive", `permission: post.Edit`, "unknown_permission"},
 		{"2 a pattern is not a permission", `permission: "post.*"`, "unknown_permission"},
 
-		{"3 undeclared roles are ignored", `subject: {id: ana, tenant: acme, roles: [Member, root]}`, "no_grant"},
+		{"3 undeclared roles are ignored", `subject: {id: ana, tenant: acme, roles: [members, root]}`, "no_grant"},
 		{"3 comes before the delegation", bot + `permission: post.export`, "no_grant"},
 		{"3 roles are inherited through others", `subject: {id: ana, tenant: acme, roles: [chief]}, permission: post.read`, "allow:members"},
 		{"3 the policy adds roles", export, "allow:editors"},

@@ -14,12 +14,13 @@ import (
 
 func (l *loader) roles(entries []yamldoc.Field) {
 	t := &roleTable{
-		ids: make(map[string]roleID, len(entries)), inherits: make([][]roleID, len(entries)),
+		ids: make(map[string]roleID, len(entries)), folded: make(map[string]string, len(entries)), inherits: make([][]roleID, len(entries)),
 		closures: make([]atomic.Pointer[Roles], len(entries)),
 	}
 	t.none, l.policy.roles = &Roles{table: t}, t
 	for i, entry := range entries {
 		t.ids[entry.Name], t.names = roleID(i), append(t.names, entry.Name)
+		t.folded[foldRole(entry.Name)] = entry.Name
 	}
 	for i, entry := range entries {
 		n := l.Keys(entry.Value, "a role", "inherits", "description")

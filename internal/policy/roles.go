@@ -2,7 +2,12 @@ package policy
 
 import (
 	"slices"
+	"strings"
 	"sync/atomic"
+	"unicode"
+
+	"golang.org/x/text/cases"
+	"golang.org/x/text/unicode/norm"
 )
 
 // roleID is a role's place among the sorted names.
@@ -10,8 +15,10 @@ type roleID int32
 
 // roleTable is the declared roles.
 type roleTable struct {
-	names    []string
-	ids      map[string]roleID
+	names []string
+	ids   map[string]roleID
+	// folded has each name under foldRole.
+	folded   map[string]string
 	inherits [][]roleID
 	// closures holds what each role comes to, once asked. A long chain of inheritance would make them quadratic in size,
 	// so kept counts them against maxKept.
@@ -24,6 +31,10 @@ const maxKept = 1 << 20
 
 // Roles is the declared roles that a person holds, inherited ones included.
 type Roles struct {
+	// Miscased, unless empty, is a declared role that the person was given in another case. Ignoring it could escape a
+	// deny rule, and accepting it could give another role's rights, so the person holds no role and must be refused.
+	Miscased string
+
 	table *roleTable
 	// ids is sorted.
 	ids   []roleID
@@ -42,6 +53,8 @@ func (p *Policy) Roles(names, more []string) *Roles {
 		for _, name := range list {
 			if id, declared := t.ids[name]; declared {
 				direct = append(direct, id)
+			} else if meant := t.folded[foldRole(name)]; meant != "" {
+				return &Roles{table: t, Miscased: meant}
 			}
 		}
 	}
@@ -58,6 +71,14 @@ func (p *Policy) Roles(names, more []string) *Roles {
 		}
 	}
 	return held
+}
+
+// foldRole is the same for names that differ only in case, in Unicode form or in the space around them.
+func foldRole(name string) string {
+	if strings.ContainsFunc(name, func(r rune) bool { return r > unicode.MaxASCII }) {
+		name = norm.NFC.String(cases.Fold().String(name))
+	}
+	return strings.ToLower(strings.TrimSpace(name))
 }
 
 func (t *roleTable) close(direct []roleID) *Roles {
