@@ -3,8 +3,10 @@
 #
 #   kubectl create secret generic pdp --from-file=secret=pdp.secret --from-file=redis-password=redis.password
 #   kubectl create secret tls pdp-tls --cert=server.pem --key=server.key
-#   kubectl create configmap pdp-policy --from-file=policy/
+#   pdp bundle policy > policy.yaml
+#   kubectl create configmap pdp-policy --from-file=policy.yaml
 #
+# Use the bundle and not the folder: kubectl leaves out subfolders, and any deny rules in them.
 # `openssl rand -hex 32 > pdp.secret` makes the secret. The password's file must not end in a newline.
 apiVersion: v1
 kind: ConfigMap

@@ -60,7 +60,7 @@ func newRoot(now func() time.Time) *cobra.Command {
 		newAudit(now),
 		newBackup(),
 		newBudgets(),
-		newCheck(),
+		newCheck(), newBundle(),
 		newDecide(now),
 		newDemo(now),
 		newGateway(),
