@@ -16,6 +16,7 @@ import (
 	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/agentpdp/agentpdp/internal/policy/condition"
+	"github.com/agentpdp/agentpdp/internal/policy/condition/typed"
 )
 
 // costLimit bounds one expression's work, in CEL's units.
@@ -24,7 +25,8 @@ const costLimit = 200_000
 var language = sync.OnceValues(func() (*cel.Env, error) {
 	return cel.NewEnv(
 		cel.Variable("arguments", cel.MapType(cel.StringType, cel.DynType)),
-		cel.OptionalTypes(), ext.Strings(), cel.CrossTypeNumericComparisons(true), cel.ASTValidators(cel.ValidateRegexLiterals()))
+		cel.OptionalTypes(), ext.Strings(), cel.CrossTypeNumericComparisons(true), cel.ASTValidators(cel.ValidateRegexLiterals()),
+		typed.Library())
 })
 
 // CheckData says what is wrong with source as one field of Mapping.Data.

@@ -17,6 +17,8 @@ import (
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
 	"cel.dev/cel-go/interpreter"
+
+	"github.com/agentpdp/agentpdp/internal/policy/condition/typed"
 )
 
 // Expr is a compiled expression. It is safe for concurrent use.
@@ -109,10 +111,13 @@ func (e *Expr) eval(vars *Vars) (ref.Val, error) {
 		return value, nil
 	}
 	_, cancelled := errors.AsType[interpreter.EvalCancelledError](err)
+	refusal, refused := errors.AsType[typed.Error](err)
 	field, missing := strings.CutPrefix(err.Error(), "no such key: ")
 	switch {
 	case cancelled || errors.Is(err, errTooCostly):
 		return nil, &Error{errTooCostly.Error(), err}
+	case refused:
+		return nil, &Error{refusal.Error(), err}
 	case missing && e.names[field]:
 		return nil, &Error{fmt.Sprintf("the field %q is missing", field), err}
 	case missing:

@@ -16,6 +16,7 @@ import (
 	"cel.dev/cel-go/common/types/traits"
 	"cel.dev/cel-go/ext"
 
+	"github.com/agentpdp/agentpdp/internal/policy/condition/typed"
 	"github.com/agentpdp/agentpdp/internal/policy/schema"
 	"github.com/agentpdp/agentpdp/internal/yamldoc"
 )
@@ -112,7 +113,7 @@ var language = sync.OnceValue(func() *cel.Env {
 				cel.Overload(op+"double_int", []*cel.Type{cel.DoubleType, cel.IntType}, cel.DoubleType)),
 			cel.Function(ours+op, cel.Overload(ours+op, dyns, cel.DynType, cel.BinaryBinding(operate))))
 	}
-	return mustEnv(cel.NewEnv(options...))
+	return mustEnv(cel.NewEnv(append(options, typed.Library())...))
 })
 
 // environment is where programs are made: every variable may hold anything.
