@@ -6,7 +6,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/policy/condition"
 )
 
-// lint warns of permissions that nobody holds and of rules that never have a say.
+// lint points out permissions that nobody holds and rules that never have a say.
 func (l *loader) lint() {
 	p := l.policy
 	barred := map[*Permission]bool{}
@@ -19,7 +19,11 @@ func (l *loader) lint() {
 		}
 	}
 	for _, r := range p.Rules {
-		if why := p.dead(r, barred); why != "" {
+		// A condition that is just false, or that a constant decides, is a rule that its author has switched off.
+		if r.Effect != Allow && neverHolds(r.When) && r.When.Text != "false" && !r.When.Reads("constants") {
+			l.unsafe.Errorf(r.Pos, "the rule %q can never apply: its condition is always false; "+
+				"correct it, or write when: \"false\" to switch the rule off", r.ID)
+		} else if why := p.dead(r, barred); why != "" {
 			l.warnings.Errorf(r.Pos, "the rule %q can never apply: %s", r.ID, why)
 		}
 	}

@@ -45,7 +45,7 @@ func parse(files []File, stored bool) (*Policy, error) {
 	p := &Policy{Files: files, conditions: map[string]*condition.Expr{}}
 	l := &loader{policy: p, shapes: map[keyedShape]*schema.Shape{}, checker: condition.NewChecker(), compiled: map[string]compiled{}}
 	l.schemas = schema.NewCompiler(&l.Report)
-	l.schemas.Unsafe, l.schemas.Warnings = &l.unsafe, &l.warnings
+	l.schemas.Unsafe = &l.unsafe
 
 	documents, whole := l.documents(files)
 	if !whole {

@@ -14,6 +14,8 @@ import (
 type site struct {
 	permissions           []*Permission
 	actor, approver, cost bool
+	// stake is what it does to the caller when the expression is true.
+	stake condition.Stake
 }
 
 type compiled struct {
@@ -69,7 +71,7 @@ func (l *loader) expression(n *yamldoc.Node, site site) *condition.Expr {
 			prefix = "for " + permission.Name + ": "
 		}
 		say(&l.Report, a.Mistakes, prefix)
-		say(&l.unsafe, a.Unsafe, "")
+		say(&l.unsafe, a.Unsafe, prefix)
 		say(&l.warnings, a.Warnings, "")
 		say(&l.Report, l.unknownRoles(a.Roles), "")
 	}
@@ -104,7 +106,7 @@ func reachesSensitive(reads *condition.Fields, shape *schema.Shape) bool {
 func (l *loader) scope(p *Permission, site site) condition.Scope {
 	scope := condition.Scope{
 		Arguments: p.Arguments.Shape, Context: l.policy.Context.Shape, Attributes: l.policy.Attributes.Shape,
-		Actor: site.actor, Approver: site.approver, Cost: site.cost,
+		Actor: site.actor, Approver: site.approver, Cost: site.cost, Stake: site.stake,
 	}
 	if !p.Collection {
 		scope.Data = p.Resource.Shape

@@ -109,7 +109,7 @@ func (l *loader) attributes(n *yamldoc.Node) *structpb.Struct {
 	if declared := l.policy.Attributes.Shape; len(declared.Fields) > 0 {
 		for _, f := range n.Fields {
 			if declared.Field(f.Name) == nil {
-				l.warnings.Errorf(f.Pos, "the subject's schema does not declare %q, so no rule can read it%s",
+				l.unsafe.Errorf(f.Pos, "no rule can read %q until the subject's schema declares it; declare it or remove it%s",
 					f.Name, l.suggest(f.Name, maps.Keys(declared.Fields)))
 			}
 		}

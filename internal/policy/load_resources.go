@@ -45,7 +45,12 @@ func (l *loader) resource(entry yamldoc.Field) *Resource {
 			l.Errorf(cmp.Or(at, n).Pos, "%q is the %s, so it cannot be x-volatile", field, key)
 		}
 		if at != nil && len(declared.Fields) > 0 && declared.Field(field) == nil {
-			l.warnings.Errorf(at.Pos, "the schema does not declare %q%s", field, l.suggest(field, maps.Keys(declared.Fields)))
+			if fix := l.suggest(field, maps.Keys(declared.Fields)); strings.Contains(fix, "did you mean") {
+				// The check would then rest on a field that the application does not fill in, and a caller might.
+				l.unsafe.Errorf(at.Pos, "the schema does not declare %q%s If it is another field, declare it", field, fix)
+			} else {
+				l.warnings.Errorf(at.Pos, "the schema does not declare %q%s", field, fix)
+			}
 		}
 	}
 	r.IntegerID, r.IntegerTenant = wantsNumber(declared.Field(r.IDField)), wantsNumber(declared.Field(r.TenantField))

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/agentpdp/agentpdp/internal/policy/condition"
 	"github.com/agentpdp/agentpdp/internal/yamldoc"
 )
 
@@ -63,7 +64,10 @@ func (l *loader) rule(item *yamldoc.Node) *Rule {
 		l.ruleActors(r, actors)
 	}
 
-	site := site{permissions: l.policy.members(r.covers), actor: item.Get("actors") != nil}
+	site := site{permissions: l.policy.members(r.covers), actor: item.Get("actors") != nil, stake: condition.Hurts}
+	if r.Effect == Allow {
+		site.stake = condition.Helps
+	}
 	r.When = l.expression(n.Get("when"), site)
 	switch r.Effect {
 	case RequireApproval:
@@ -91,9 +95,9 @@ func (l *loader) ruleActors(r *Rule, n *yamldoc.Node) {
 		if l.policy.actors[item.Text] != nil || item.Text == AnyActor {
 			continue
 		}
-		// Agents need not be declared, so only a near miss is worth a word.
+		// Agents need not be declared, so only a near miss is a mistake.
 		if fix := l.suggest(item.Text, maps.Keys(l.policy.actors)); strings.Contains(fix, "did you mean") {
-			l.warnings.Errorf(item.Pos, "no actor %q is declared%s", item.Text, fix)
+			l.unsafe.Errorf(item.Pos, "no actor %q is declared%s If it is another agent, add %[1]q: {} under actors", item.Text, fix)
 		}
 	}
 }
@@ -114,7 +118,7 @@ func (l *loader) approvers(at *yamldoc.Node, site site) *Approvers {
 		Roles: sortedTexts(roles), Subjects: sortedTexts(subjects),
 		Self: l.Bool(n.Get("self")), Quorum: cmp.Or(l.Int(n.Get("quorum"), 1, maxQuorum), 1),
 	}
-	site.approver = true
+	site.approver, site.stake = true, condition.Helps
 	if when := l.expression(n.Get("when"), site); when != nil {
 		a.When = when.Text
 	}
@@ -134,7 +138,7 @@ func (l *loader) approvers(at *yamldoc.Node, site site) *Approvers {
 }
 
 func (l *loader) budget(n *yamldoc.Node, site site) *Budget {
-	site.cost = true
+	site.cost, site.stake = true, condition.Either
 	b := &Budget{Cost: l.expression(n.Get("cost"), site), Window: l.Duration(n.Get("window")), Adjustable: l.Bool(n.Get("adjustable"))}
 	b.Sensitive = l.readsSensitive(b.Cost, site)
 	if most, ok := l.Number(n.Get("max")); ok && !(most >= 0 && most <= maxBudget) {

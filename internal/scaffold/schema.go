@@ -49,14 +49,14 @@ func arguments(input jsontext.Value) string {
 	return unchecked
 }
 
-// objections returns the mistakes and the warnings that a policy would get from an `arguments` entry.
+// objections returns the mistakes that a policy would get from an `arguments` entry.
 func objections(entry string) yamldoc.Problems {
 	report := new(yamldoc.Report)
 	if doc := report.Parse("", []byte(entry)); report.Count() == 0 {
 		compiler := schema.NewCompiler(report)
-		compiler.Warnings = new(yamldoc.Report)
+		compiler.Unsafe = new(yamldoc.Report)
 		compiler.Compile(doc.Get("arguments"))
-		return append(report.Problems(), compiler.Warnings.Problems()...)
+		return append(report.Problems(), compiler.Unsafe.Problems()...)
 	}
 	return report.Problems()
 }

@@ -61,6 +61,9 @@ type analyser struct {
 	optional map[string]ast.Expr
 	// uses counts what is done with each place.
 	uses map[string]uses
+	// stake is that of the whole expression, and origins holds what has been traced so far.
+	stake   Stake
+	origins map[int64]origin
 }
 
 func (a *analyser) run() {

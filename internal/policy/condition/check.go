@@ -17,6 +17,8 @@ type Scope struct {
 	Actor, Approver                      bool
 	// Cost wants a number in place of a boolean.
 	Cost bool
+	// Stake is what it does to the caller when the condition holds.
+	Stake Stake
 }
 
 // Analysis is what Checker finds in one expression.
@@ -90,6 +92,7 @@ func (c *Checker) analyse(e *Expr, scope Scope) *Analysis {
 		return &Analysis{Mistakes: wordIssues(e.source, issues)}
 	}
 	a := analyser{tree: typed.NativeRep(), objects: c.provider.objects, Analysis: &Analysis{Reads: &Fields{}}}
+	a.stake, a.origins = scope.Stake, map[int64]origin{}
 	a.run()
 
 	kind, want := typed.OutputType().Kind(), "a condition must be true or false"

@@ -1,10 +1,10 @@
 package condition
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 
 	"cel.dev/cel-go/common/ast"
 	"cel.dev/cel-go/common/operators"
@@ -23,32 +23,32 @@ func (a *analyser) refuse(x ast.Expr, format string, args ...any) {
 	a.Unsafe = append(a.Unsafe, Issue{start(a.tree, x), fmt.Sprintf(format, args...)})
 }
 
-// doubt warns of a comparison that is well typed, and yet false where its author would expect it to be true.
-func (a *analyser) doubt(x ast.Expr) {
+// doubt points out a test that is well typed, and yet does not give the answer that its author would expect.
+func (a *analyser) doubt(x ast.NavigableExpr) {
+	a.checkPartTest(x)
+	a.checkPattern(x)
 	switch args := x.AsCall().Args(); x.AsCall().FunctionName() {
 	case ours + operators.Equals, ours + operators.NotEquals:
-		a.doubtEqual(args[0], args[1])
-		a.doubtEqual(args[1], args[0])
+		a.doubtEqual(args[0], args[1], a.missedMatch(x))
+		a.doubtEqual(args[1], args[0], a.missedMatch(x))
 		a.doubtBothEmpty(args[0], args[1])
 	case ours + operators.In:
+		report := a.missedMatch(x)
 		for _, item := range args[1].AsList().Elements() {
-			a.doubtEqual(args[0], item)
+			a.doubtEqual(args[0], item, report)
 		}
 		if args[1].Kind() != ast.ListKind {
-			a.doubtForms(args[0], args[1])
+			a.doubtForms(args[0], args[1], report)
 		}
 		if list := a.fieldIn(args[1]); list.shape != nil {
-			a.doubtChoice(list.items(), args[0])
+			a.doubtChoice(list.items(), args[0], report)
 		}
 	case operators.Less, operators.LessEquals, operators.Greater, operators.GreaterEquals:
-		a.doubtQuotient(args[0], args[1])
-		a.doubtQuotient(args[1], args[0])
+		a.doubtCalendar(args[0], args[1])
+		a.doubtCalendar(args[1], args[0])
 		a.doubtTextOrder(args[0], args[1])
-	case "matches":
-		pattern := args[len(args)-1]
-		if text, _ := pattern.AsLiteral().(types.String); strings.Contains(string(text), "\b") {
-			a.warn(pattern, `in a plain string \b is a backspace, not a word boundary; put r before the opening quote`)
-		}
+	case operators.Divide:
+		a.doubtQuotient(x)
 	}
 }
 
@@ -72,26 +72,26 @@ func (s spot) numberOrText() bool {
 	return s.declared()&schema.Number != 0 && s.declared()&schema.String != 0
 }
 
-func (a *analyser) doubtEqual(x, other ast.Expr) {
+func (a *analyser) doubtEqual(x, other ast.Expr, report reporter) {
 	if !same(fallback(x), other.AsLiteral()) {
-		a.doubtChoice(a.fieldIn(x), other)
+		a.doubtChoice(a.fieldIn(x), other, report)
 	}
-	a.doubtForms(x, other)
+	a.doubtForms(x, other, report)
 	a.doubtCalendar(x, other)
 }
 
 // doubtForms is for a field that can say one thing in two ways, of which a comparison finds one. A condition that reads
 // the field again is taken to deal with the other.
-func (a *analyser) doubtForms(x, other ast.Expr) {
+func (a *analyser) doubtForms(x, other ast.Expr, report reporter) {
 	s := a.fieldIn(x)
 	text, isText := other.AsLiteral().(types.String)
 	_, notNumber := strconv.ParseFloat(string(text), 64)
 	switch {
 	case a.uses[s.text].values > 1 || other.AsLiteral() == types.NullValue:
 	case s.numberOrText() && (!isText || notNumber == nil):
-		a.warn(x, `%s may be a number or text, and 7 does not equal "7"; read it as string(%[1]s) or double(%[1]s)`, s.text)
+		report(x, `%s may be a number or text, and 7 does not equal "7"; read it as string(%[1]s) or double(%[1]s)`, s.text)
 	case s.declared()&schema.List != 0 && s.declared()&(schema.Number|schema.String) != 0:
-		a.warn(x, "%s may be one value or a list, and this finds only one of the two; tell them apart with type(%[1]s) == list", s.text)
+		report(x, "%s may be one value or a list, and this finds only one of the two; tell them apart with type(%[1]s) == list", s.text)
 	}
 }
 
@@ -113,8 +113,10 @@ func (a *analyser) doubtTextOrder(left, right ast.Expr) {
 		}
 		dates = dates || s.shape != nil && s.shape.Format == "date"
 	}
-	if !dates {
-		a.warn(left, "%s, and time zones are not applied; read both sides with double() or timestamp()", hazard)
+	plain := func(x ast.Expr) bool { return !a.originOf(x).request }
+	if !dates && (!plain(left) || !plain(right)) {
+		a.refuse(left, "%s, and time zones are not applied; read both sides with double() or timestamp(), "+
+			"or with string() if the order of characters is meant", hazard)
 	}
 }
 
@@ -124,20 +126,25 @@ var calendar = map[string]types.Int{"getMonth": 11, "getDayOfWeek": 6, "getDayOf
 func (a *analyser) doubtCalendar(x, constant ast.Expr) {
 	name := x.AsCall().FunctionName()
 	if n, _ := constant.AsLiteral().(types.Int); calendar[name] != 0 && n > calendar[name] {
-		a.warn(constant, "%s() counts from 0 to %d, so it is never %d", name, calendar[name], n)
+		a.refuse(constant, "%s() counts from 0 to %d, so it is never %d; count from 0 in this condition", name, calendar[name], n)
 	}
 }
 
-func (a *analyser) doubtChoice(s spot, constant ast.Expr) {
+func (a *analyser) doubtChoice(s spot, constant ast.Expr, report reporter) {
 	text, isText := constant.AsLiteral().(types.String)
 	if isText && s.shape != nil && s.shape.Choices != nil && !slices.Contains(s.shape.Choices, string(text)) {
-		a.warn(constant, "the schema never lets %s be %q%s", s.text, text, yamldoc.Suggest(string(text), s.shape.Choices))
+		fix := cmp.Or(yamldoc.Suggest(string(text), s.shape.Choices), "; add it to the enum, or remove the comparison")
+		report(constant, "the schema never lets %s be %q%s", s.text, text, fix)
 	}
 }
 
-func (a *analyser) doubtQuotient(quotient, other ast.Expr) {
-	if quotient.AsCall().FunctionName() == operators.Divide && a.typeOf(quotient).Kind() == types.IntKind &&
-		a.typeOf(other).Kind() == types.DoubleKind {
-		a.warn(quotient, "dividing one integer by another drops the remainder; put double() around one of them")
+// doubtQuotient is for a division that drops its remainder unasked: 1999 / 1000 > 1 is false, and a cost of 999 / 1000 is 0.
+func (a *analyser) doubtQuotient(x ast.NavigableExpr) {
+	if parent, ok := x.Parent(); ok && parent.AsCall().FunctionName() == "int" {
+		return
+	}
+	args := x.AsCall().Args()
+	if a.valueType(args[0]).Kind() == types.IntKind && a.valueType(args[1]).Kind() == types.IntKind {
+		a.refuse(x, "dividing one integer by another drops the remainder; write double(a) / b to keep it, or int(a / b) to drop it")
 	}
 }

@@ -42,8 +42,7 @@ func (src *source) checkEffect(s *jsonschema.Schema, n *yamldoc.Node, f yamldoc.
 	case f.Name == "additionalItems" && s.DraftVersion >= 2020:
 		inert("in JSON Schema 2020-12; write items")
 	case concerns[f.Name] != 0 && concerns[f.Name]&ownTypes(s) == 0:
-		// Pydantic exports some of these, such as maxLength on a dict that has a validator.
-		src.warnings.Errorf(f.Pos, "%q checks only %s, and this is %s", f.Name, concerns[f.Name], ownTypes(s))
+		src.unsafe.Errorf(f.Pos, "%q checks only %s, and this is %s; %s", f.Name, concerns[f.Name], ownTypes(s), sizeKeyword(f.Name, ownTypes(s)))
 	case f.Name == "properties":
 		for _, field := range f.Value.Fields {
 			if field.Value.Kind == yamldoc.Bool && (field.Name == "additionalProperties" || field.Name == "unevaluatedProperties") {
@@ -51,4 +50,13 @@ func (src *source) checkEffect(s *jsonschema.Schema, n *yamldoc.Node, f yamldoc.
 			}
 		}
 	}
+}
+
+// sizeKeyword words the fix for a keyword of another type. Pydantic, for one, exports maxLength on a dict that has a validator.
+func sizeKeyword(name string, types Types) string {
+	measure := map[Types]string{String: "Length", List: "Items", Object: "Properties", Number: "imum", Integer: "imum"}[types&^Null]
+	if bound := name[:3]; measure != "" && (bound == "min" || bound == "max") {
+		return "write " + bound + measure + ", or change the type"
+	}
+	return "remove it, or change the type"
 }

@@ -33,8 +33,6 @@ type Schema struct {
 
 // Compiler compiles the schemas of one policy, each distinct one once.
 type Compiler struct {
-	// Warnings, unless nil, is told of what loads but is probably not meant.
-	Warnings *yamldoc.Report
 	// Unsafe, unless nil, is told of the mistakes that a new policy is refused for, and a stored one is not.
 	Unsafe *yamldoc.Report
 
@@ -68,9 +66,8 @@ func (c *Compiler) Compile(n *yamldoc.Node) *Schema {
 		c.explain(n, err)
 	} else {
 		source := &source{
-			root: n, report: c.report, warnings: cmp.Or(c.Warnings, new(yamldoc.Report)),
-			unsafe: cmp.Or(c.Unsafe, new(yamldoc.Report)),
-			nodes:  map[*jsonschema.Schema]*yamldoc.Node{}, index: index{},
+			root: n, report: c.report, unsafe: cmp.Or(c.Unsafe, new(yamldoc.Report)),
+			nodes: map[*jsonschema.Schema]*yamldoc.Node{}, index: index{},
 		}
 		if s.Shape = source.rootShape(s.compiled); c.report.Count() == mistakes {
 			s.plan = source.rootPlan(s.compiled, s.JSON)
@@ -88,6 +85,7 @@ func compile(doc any) (*jsonschema.Schema, error) {
 	compiler.DefaultDraft(jsonschema.Draft2020)
 	compiler.UseLoader(jsonschema.SchemeURLLoader{}) // No scheme, so neither files nor the network.
 	compiler.UseRegexpEngine(compilePattern)
+	checkFormats(compiler, doc)
 	if err := compiler.AddResource(location, doc); err != nil {
 		return nil, err
 	}
@@ -170,12 +168,11 @@ func (ix index) descend(n *yamldoc.Node, path []string) *yamldoc.Node {
 
 // source finds the text behind a compiled schema, which keeps neither positions nor our marks.
 type source struct {
-	root             *yamldoc.Node
-	index            index
-	report, warnings *yamldoc.Report
-	unsafe           *yamldoc.Report
-	nodes            map[*jsonschema.Schema]*yamldoc.Node
-	shapes           map[string]*Shape
+	root           *yamldoc.Node
+	index          index
+	report, unsafe *yamldoc.Report
+	nodes          map[*jsonschema.Schema]*yamldoc.Node
+	shapes         map[string]*Shape
 	// required has each schema's own list, sorted.
 	required map[*jsonschema.Schema][]string
 	plans    map[*jsonschema.Schema]*plan
@@ -211,8 +208,8 @@ var qualifiedProperty = regexp.MustCompile(`(\\[pP]\{)(?:Script|sc|General_Categ
 // patterns with lookahead, which need one that backtracks.
 func compilePattern(pattern string) (jsonschema.Regexp, error) {
 	pattern = qualifiedProperty.ReplaceAllString(pattern, "$1")
-	if re, err := regexp.Compile(pattern); err == nil {
-		return re, nil
+	if re, err := regexp.Compile(spellOutSpaces(pattern)); err == nil {
+		return linear{re, pattern}, nil
 	}
 	re, err := regexp2.Compile(pattern, regexp2.ECMAScript)
 	if err != nil && strings.Contains(pattern, `\p{`) {
