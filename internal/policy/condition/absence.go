@@ -59,15 +59,15 @@ func (a *analyser) doubtAbsence(x ast.NavigableExpr) {
 	s, usual := a.spots[withoutFallback(x).ID()], a.defaultOf(x)
 	switch u := a.uses[s.text]; {
 	case s.filledIn() && testsPresence(x) && u.values+u.nullTests == 0:
-		a.warn(x, "%s has a default in its schema, so it always counts as present; compare its value instead", s.text)
+		a.refuse(x, "%s has a default in its schema, so it always counts as present; compare its value instead", s.text)
 	case s.filledIn() && len(s.path) == 2: // The object around a deeper argument may be absent, and its defaults with it.
 	case x.AsCall().FunctionName() == "orValue":
 		if given := fallback(x); usual != nil && given != nil && !same(usual, given) {
-			a.warn(x.AsCall().Target(), "%s defaults to %s in its schema, which is not what orValue() gives here", s.text, cut(show(usual)))
+			a.refuse(x.AsCall().Target(), "%s defaults to %s in its schema; give orValue() that value, or remove the default", s.text, cut(show(usual)))
 		}
 	case s.shape == nil || !testsPresence(x):
 	case usual != nil && !s.filledIn():
-		a.warn(x, "%s defaults to %s in its schema, and a rule sees only the defaults of arguments; %s", s.text, cut(show(usual)), guardFor(s))
+		a.refuse(x, "%s defaults to %s in its schema, and a rule sees only the defaults of arguments; %s", s.text, cut(show(usual)), guardFor(s))
 	case s.declared()&schema.Null != 0 && u.values+u.nullTests == 0:
 		a.warn(x, "%s may be null, which counts as present; test %[1]s != null as well", s.text)
 	}
@@ -148,6 +148,6 @@ func (a *analyser) doubtBothEmpty(left, right ast.Expr) {
 	case l.declared()&r.declared()&schema.Null != 0 && lUses.nullTests+rUses.nullTests == 0:
 		a.warn(left, "%s and %s may both be null, and are then equal; test %[1]s != null as well", l.text, r.text)
 	case bothOptional && lUses.presence+rUses.presence+lUses.nullTests+rUses.nullTests == 0:
-		a.warn(left, "%s and %s may both be absent, and are then equal; test has(%[1]s) as well", l.text, r.text)
+		a.refuse(left, "%s and %s may both be absent, and are then equal; test has(%[1]s) as well", l.text, r.text)
 	}
 }

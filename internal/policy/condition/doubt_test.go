@@ -2,6 +2,7 @@ package condition
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -43,22 +44,22 @@ func TestAConditionThatMisjudgesAValidRequestIsPointedOut(t *testing.T) {
 	for source, want := range map[string]string{
 		`data.price <= data.balance`:        "mistake: data.price may be text",
 		`"5000" < data.?price.orValue("0")`: "mistake: data.price may be text",
-		`data.code > "5000"`:                "warning: text is ordered by its characters",
-		`data.at > string(now)`:             "warning: text is ordered by its characters",
+		`data.code > "5000"`:                "mistake: text is ordered by its characters",
+		`data.at > string(now)`:             "mistake: text is ordered by its characters",
 		`data.day > "2030-01-01" && data.price > 5 && double(data.balance) > double(data.code)`: "",
 
-		`data.owner == subject.id`: "warning: data.owner may be a number or text",
-		`data.owner in [1, 2]`:     "warning: data.owner may be a number or text",
-		`data.owner != "7"`:        "warning: data.owner may be a number or text",
-		`data.owner in data.kinds`: "warning: data.owner may be a number or text",
-		`data.to in ["ceo"]`:       "warning: data.to may be one value or a list",
+		`data.owner == subject.id`: "mistake: data.owner may be a number or text",
+		`data.owner in [1, 2]`:     "mistake: data.owner may be a number or text",
+		`data.owner != "7"`:        "mistake: data.owner may be a number or text",
+		`data.owner in data.kinds`: "mistake: data.owner may be a number or text",
+		`data.to in ["ceo"]`:       "mistake: data.to may be one value or a list",
 		`string(data.owner) == subject.id && data.price != "all"`:     "",
 		`type(data.to) == list ? "ceo" in data.to : data.to == "ceo"`: "",
 
 		`data.team == data.group`:                                                "warning: data.team and data.group may both be null",
 		`has(data.team) && data.team != data.group`:                              "warning: data.team and data.group may both be null",
-		`data.?home == data.?away`:                                               "warning: data.home and data.away may both be absent",
-		`data.?home.orValue("") == data.?away.orValue("")`:                       "warning: data.home and data.away may both be absent",
+		`data.?home == data.?away`:                                               "mistake: data.home and data.away may both be absent",
+		`data.?home.orValue("") == data.?away.orValue("")`:                       "mistake: data.home and data.away may both be absent",
 		`data.group != null && data.team == data.group && data.code == data.day`: "",
 		`has(data.home) && data.?home == data.?away`:                             "",
 		`data.?home.orValue("a") == data.?away.orValue("b")`:                     "",
@@ -68,10 +69,10 @@ func TestAConditionThatMisjudgesAValidRequestIsPointedOut(t *testing.T) {
 		`has(data.signer) && data.signer != null`:                "",
 		`has(data.home) && has(data.price) == has(data.balance)`: "",
 
-		`has(data.recursive) && data.recursive`:                          "warning: data.recursive defaults to true",
-		`data.?rows.orValue(0) > 100`:                                    "warning: data.rows defaults to 500",
-		`"all" in data.?cc.orValue([])`:                                  `warning: data.cc defaults to ["all"]`,
-		`data.?level.orValue("low") == "high"`:                           `warning: data.level defaults to "high"`,
+		`has(data.recursive) && data.recursive`:                          "mistake: data.recursive defaults to true",
+		`data.?rows.orValue(0) > 100`:                                    "mistake: data.rows defaults to 500",
+		`"all" in data.?cc.orValue([])`:                                  `mistake: data.cc defaults to ["all"]`,
+		`data.?level.orValue("low") == "high"`:                           `mistake: data.level defaults to "high"`,
 		`data.recursive`:                                                 "orValue(true)",
 		`data.?recursive.orValue(true) && data.?rows.orValue(500) > 100`: "",
 		`has(data.force) && data.force && has(data.mode)`:                "",
@@ -79,13 +80,13 @@ func TestAConditionThatMisjudgesAValidRequestIsPointedOut(t *testing.T) {
 		`"Admin" in data.kinds`:                                  `did you mean "admin"?`,
 		`data.?level.orValue("high") == "hihg"`:                  `did you mean "high"?`,
 		`data.?tier.orValue("none") == "none"`:                   "",
-		`now.getMonth() == 12`:                                   "warning: getMonth() counts from 0 to 11",
-		`now.getDayOfWeek("Europe/Paris") in [6, 7]`:             "warning: getDayOfWeek() counts from 0 to 6",
+		`now.getMonth() == 12`:                                   "mistake: getMonth() counts from 0 to 11",
+		`now.getDayOfWeek("Europe/Paris") in [6, 7]`:             "mistake: getDayOfWeek() counts from 0 to 6",
 		`data.code.matches("\bDROP\b")`:                          "is a backspace",
-		`now.getMonth() == 11 && data.code.matches(r"\bDROP\b")`: "",
+		`now.getMonth() == 11 && data.code.matches(r"^DROP\b$")`: "",
 	} {
 		a, got := analyse(scope, source), ""
-		for _, issue := range a.Mistakes {
+		for _, issue := range slices.Concat(a.Mistakes, a.Unsafe) {
 			got += fmt.Sprintln("mistake:", issue.Message)
 		}
 		for _, issue := range a.Warnings {
