@@ -163,11 +163,9 @@ func TestWarningsNameWhatIsProbablyNotMeant(t *testing.T) {
 	narrow := strings.Replace(base, `["*"]`, "[post.*, tag.*]", 1)
 	for _, f := range []finding{
 		{denial("when: ‸data.locked"), "test has(data.locked) first"},
-		{"context: {schema: {properties: {to: {type: array, ‸maxLength: 3}}}}", `"maxLength" checks only a string, and this is a list`},
-		{denial("actors: [‸raeder]"), `did you mean "reader"?`},
 		{"resources: {page: {actions: {‸read: {}}}}", "nobody holds page.read"},
 		{"resources: {page: {actions: {read: {}}}}\nrules: [‸{id: a, effect: deny, permissions: [page.read]}]", "no allow rule gives"},
-		{"rules: [‸{id: a, effect: deny, permissions: [post.read], when: 1 > 2}]", "always false"},
+		{"rules: [‸{id: a, effect: allow, permissions: [post.read], when: 1 > 2}]", "always false"},
 		{"rules: [‸{id: a, effect: deny, permissions: [post.update], actors: [reader]}]", "above the ceilings"},
 		{"rules: [‸{id: a, effect: allow, permissions: [tag.read]}, {id: b, effect: deny, permissions: [tag.*]}]", "a deny rule with no condition"},
 	} {

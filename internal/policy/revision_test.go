@@ -94,7 +94,7 @@ func TestEveryChangeOfMeaningChangesTheRevision(t *testing.T) {
 	seen := map[string]string{mustParse(t, whole).Revision: "no change"}
 	for _, change := range []string{
 		"type: integer→type: number", "network→net", "inherits: [membre]→", "roles: {→roles: {other: {}, ", "{zoë→{zoe",
-		"acme→other", "roles: [éditeur], attr→attr", "level: 3→level: 4", "{bot→{bat", "internal→partner", "external→partner",
+		"acme→other", "roles: [éditeur], attr→attr", "level: 3→level: 4", "{bot→{helper", "internal→partner", "external→partner",
 		"[post.*]→[]", "ceiling: [post.*], →", "standing: [post.read]→standing: [post.create]", "id_field: id→id_field: org",
 		"    tenant_field: org\n→", "type: number→type: number, x-sensitive: true", "Lire→Voir", "scope: lire→scope: voir",
 		"collection: true→collection: false", "[title]→[name]", "id: all→id: any", "effect: deny→effect: allow",

@@ -91,12 +91,12 @@ func TestWarnings(t *testing.T) {
 		`data.absent`: "data.absent is optional", `data.owner.nick == ""`: "data.owner.nick is optional",
 		`has(data.absent) && data.absent`: "", `data.?absent.orValue(false)`: "", `"absent" in data && data.absent`: "",
 		`data.yes && data.totals.eur > 1 && data.any.x`: "",
-		`data.n / data.n > 0.9`:                         "drops the remainder", `data.n / 2 == 1 && data.n / data.x > 0.9`: "",
+		`data.n / data.n > 0.9`:                         "drops the remainder", `int(data.n / 2) == 1 && data.n / data.x > 0.9`: "",
 		`data.status == "lockd"`: `did you mean "locked"?`, `data.status in ["open", "Locked"]`: `did you mean "locked"?`,
 		`"open" != data.status && data.s == "lockd"`: "",
 	} {
 		a := analyse(scope, source)
-		if got := fmt.Sprint(a.Warnings); len(a.Mistakes) > 0 || !strings.Contains(got, want) || (want == "") != (got == "[]") {
+		if got := fmt.Sprint(slices.Concat(a.Warnings, a.Unsafe)); len(a.Mistakes) > 0 || !strings.Contains(got, want) || (want == "") != (got == "[]") {
 			t.Errorf("%s: got %s and %v, want %q", source, got, a.Mistakes, want)
 		}
 	}
