@@ -51,10 +51,10 @@ func (a *analyser) checkPartTest(x ast.Expr) {
 
 func (a *analyser) refuseLookalike(function string, where part, tested, sought ast.Expr) {
 	o := a.originOf(tested)
-	if !o.request {
+	if !o.request && !o.host {
 		return
 	}
-	t := partTest{where: where, name: cmp.Or(a.fieldIn(tested).text, tested.AsIdent(), "x"), holds: kindOf(o)}
+	t := partTest{where: where, name: a.nameOf(tested), holds: kindOf(o)}
 	for _, text := range a.originOf(sought).texts {
 		if hazard, typed := t.advise(text); hazard != "" {
 			a.refuse(sought, "%s() compares plain text, %s; write %s. If plain text is meant, write string(%s).%[1]s(…)",
@@ -62,6 +62,20 @@ func (a *analyser) refuseLookalike(function string, where part, tested, sought a
 			return
 		}
 	}
+}
+
+// nameOf spells the value that x tests, without the calls that only tidy it.
+func (a *analyser) nameOf(x ast.Expr) string {
+	if operand, field, _, selects := a.selection(x); selects {
+		return a.nameOf(operand) + "." + field
+	}
+	switch name := x.AsCall().FunctionName(); name {
+	case "url", "email":
+		return name + "(" + a.nameOf(operands(x)[0]) + ")"
+	case "lowerAscii", "upperAscii", "trim", "orValue", "value":
+		return a.nameOf(operands(x)[0])
+	}
+	return cmp.Or(x.AsIdent(), "x")
 }
 
 // kind is what a field's name or format says that it holds.
@@ -120,7 +134,7 @@ func (t partTest) advise(text string) (hazard, typed string) {
 	host, _, _ := strings.Cut(text, "/")
 	switch {
 	case t.holds == aParsedHost:
-		return longerHost, fmt.Sprintf("url(…).host.inDomain(%s) or email(…).domain.inDomain(%[1]s)", spellDomain(text))
+		return longerHost, t.name + ".inDomain(" + spellDomain(text) + ")"
 	case urlStart.MatchString(text) && (t.where == prefix || !strings.HasSuffix(text, "://")):
 		return otherURL, t.typedURL(text)
 	case windowsPath.MatchString(text):
@@ -161,7 +175,7 @@ func (t partTest) typedPath(value, text string) string {
 		}
 		return value + ".within(" + spellText(folder) + ")"
 	}
-	pattern := "/**/" + strings.Trim(text, "/")
+	pattern := "**/" + strings.Trim(text, "/")
 	if strings.HasSuffix(text, "/") {
 		pattern += "/**"
 	}

@@ -104,7 +104,8 @@ func (a *analyser) traceField(x, operand ast.Expr, name string) origin {
 	}
 	o := a.originOf(operand)
 	o.field, o.format = name, ""
-	o.host = (name == "host" || name == "domain") && a.typeOf(operand).Kind() != types.DynKind && a.spots[x.ID()].text == "" && o.request
+	parsed := a.typeOf(operand).TypeName()
+	o.host = parsed == typeName("url") && name == "host" || parsed == typeName("email") && name == "domain"
 	if shape := a.spots[x.ID()].shape; shape != nil && shape.Items != nil {
 		o.format = shape.Items.Format
 	} else if shape != nil {
