@@ -105,7 +105,7 @@ func TestNoWayOfReadingTheCallPassesForKnowingIt(t *testing.T) {
 		`data.team in subject.attributes.teams`, `data.team in ["red"]`, `"red" in [data.team]`, `[data.team] == ["red"]`, `data.team != null`,
 		`data.tags.exists(t, t == "a")`, `data.tags.all(t, t == "a")`, `["red"].exists_one(t, t == data.team)`,
 		`size(["red"].filter(t, t == data.team)) > 0`, `["a"].map(t, data.team) == ["red"]`,
-		`sets.intersects(data.tags, ["a"])`, `data.team.matches("^r.*$")`, `"red".indexOf(data.team) == 0`, `[data.team].join(",") == "red"`,
+		`sets.intersects(data.tags, ["a"])`, `data.team.matches("^r[a-z]*$")`, `"red".indexOf(data.team) == 0`, `[data.team].join(",") == "red"`,
 		`(data.n > 0 ? "a" : "b") == "a"`, `has((true ? data : data).team)`, `double(data.n) + 1 > 1.5`, `math.greatest(data.n, 0) > 0`,
 		`type(data.n) == int`, `"%s".format([data.team]) == "red"`,
 	} {

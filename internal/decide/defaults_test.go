@@ -38,7 +38,7 @@ func TestRulesSeeTheDefaultOfAnOmittedArgument(t *testing.T) {
 		{"arguments.?recursive.orValue(false)", "{}", true},
 		{`dyn(arguments).exists(name, name == "recursive")`, "{}", true},
 		{"has(arguments.note) && arguments.note != null", "{}", false},
-		{"has(arguments.targets) && arguments.targets.exists(t, t.depth / 2 == 4)", "{targets: [{depth: 1}, {}]}", true},
+		{"has(arguments.targets) && arguments.targets.exists(t, int(t.depth / 2) == 4)", "{targets: [{depth: 1}, {}]}", true},
 	} {
 		p := decidetest.ParsePolicy(t, strings.Replace(withDefaults, "WHEN", c.when, 1))
 		req := decidetest.ParseRequest(t, "subject: {id: ana}, permission: file.remove, arguments: "+c.arguments)

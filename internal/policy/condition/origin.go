@@ -145,7 +145,16 @@ func (a *analyser) traceCall(x ast.Expr) origin {
 		return o
 	case operators.Conditional:
 		return a.originOfAny(args[1:]...)
-	case operators.Index, operators.OptIndex, "lowerAscii", "upperAscii", "trim":
+	case operators.Index, operators.OptIndex:
+		if args[0].Kind() != ast.MapKind {
+			return a.originOf(args[0])
+		}
+		var values []ast.Expr
+		for _, entry := range args[0].AsMap().Entries() {
+			values = append(values, entry.AsMapEntry().Value())
+		}
+		return a.originOfAny(values...)
+	case "lowerAscii", "upperAscii", "trim":
 		return a.originOf(args[0])
 	case "dyn", "orValue", "or", "value", "optional.of", "optional.none", "first", "last", "sort", "distinct", "flatten":
 		return a.originOfAny(args...)
