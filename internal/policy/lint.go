@@ -2,6 +2,7 @@ package policy
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/agentpdp/agentpdp/internal/policy/condition"
 )
@@ -20,7 +21,7 @@ func (l *loader) lint() {
 	}
 	for _, r := range p.Rules {
 		// A condition that is just false, or that a constant decides, is a rule that its author has switched off.
-		if r.Effect != Allow && neverHolds(r.When) && r.When.Text != "false" && !r.When.Reads("constants") {
+		if r.Effect != Allow && neverHolds(r.When) && r.When.Text != "false" && !strings.Contains(r.When.Text, "constants.") {
 			l.unsafe.Errorf(r.Pos, "the rule %q can never apply: its condition is always false; "+
 				"correct it, or write when: \"false\" to switch the rule off", r.ID)
 		} else if why := p.dead(r, barred); why != "" {
