@@ -52,6 +52,7 @@ func parse(files []File, stored bool) (*Policy, error) {
 		return nil, l.Err() // All that a broken file defines would be reported as unknown.
 	}
 	p.Attributes, p.Context = l.topSchema(documents, "subject"), l.topSchema(documents, "context")
+	l.constants(l.merge(documents, "constants", "constant"))
 	l.resources(l.merge(documents, "resources", "resource"))
 	l.roles(l.merge(documents, "roles", "role"))
 	l.subjects(l.merge(documents, "subjects", "subject"))
@@ -92,7 +93,7 @@ func (l *loader) documents(files []File) (documents []*yamldoc.Node, whole bool)
 			whole = false
 			continue
 		}
-		doc := l.Keys(root, "a policy", "version", "subject", "context", "resources", "roles", "subjects", "actors", "rules")
+		doc := l.Keys(root, "a policy", "version", "constants", "subject", "context", "resources", "roles", "subjects", "actors", "rules")
 		if version := doc.Get("version"); version != nil && (version.Kind != yamldoc.Number || version.Number != 1) {
 			l.Errorf(version.Pos, "this pdp reads policies of version 1; write version: 1")
 		}

@@ -31,7 +31,7 @@ func (l *loader) expression(n *yamldoc.Node, site site) *condition.Expr {
 	}
 	c, known := l.compiled[text]
 	if !known {
-		c.expr, c.issues = condition.Compile(text)
+		c.expr, c.issues = l.policy.constants.Compile(text)
 		l.compiled[text] = c
 	}
 	if c.expr == nil {
@@ -44,7 +44,7 @@ func (l *loader) expression(n *yamldoc.Node, site site) *condition.Expr {
 		l.Errorf(n.Pos, "YAML joins the lines of this text, so its // comment would hide all that follows; "+
 			"write it in a block that starts with |, or remove the comment")
 	}
-	l.policy.conditions[c.expr.Text] = c.expr
+	l.policy.conditions[c.expr.Inlined] = c.expr
 
 	analysed, said := map[*condition.Analysis]bool{}, map[condition.Issue]bool{}
 	say := func(to *yamldoc.Report, issues []condition.Issue, prefix string) {

@@ -120,7 +120,11 @@ func (l *loader) approvers(at *yamldoc.Node, site site) *Approvers {
 	}
 	site.approver, site.stake = true, condition.Helps
 	if when := l.expression(n.Get("when"), site); when != nil {
-		a.When = when.Text
+		a.When = when.Inlined
+		// An approval stores this text, and a later policy has to compile it.
+		if _, issues := condition.Compile(a.When); issues != nil {
+			l.Errorf(n.Get("when").Pos, "with its constants written out, this condition cannot be kept in an approval: %s", issues[0].Message)
+		}
 	}
 	if l.Count() > mistakes || a.Roles != nil {
 		return a

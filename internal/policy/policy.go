@@ -33,6 +33,7 @@ type Policy struct {
 	subjects    map[string]*Subject
 	actors      map[string]*Actor
 	otherActors *Actor
+	constants   condition.Constants
 	conditions  map[string]*condition.Expr
 }
 
@@ -129,7 +130,7 @@ func (p *Policy) Actor(id string) *Actor {
 	return p.otherActors
 }
 
-// Condition returns the expression with this Text, which an earlier policy may have had.
+// Condition returns the expression with this Inlined text, which an earlier policy may have had.
 func (p *Policy) Condition(text string) (*condition.Expr, bool) {
 	if e := p.conditions[text]; e != nil {
 		return e, true

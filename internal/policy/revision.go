@@ -48,7 +48,7 @@ func textOf(e *condition.Expr) string {
 	if e == nil {
 		return ""
 	}
-	return e.Text
+	return e.Inlined
 }
 
 // fingerprint hashes a rule. Stored approvals hold the result, so a change here makes each of them a mismatch.
@@ -87,6 +87,9 @@ func (p *Policy) revision() string {
 		return sums[s]
 	}
 	d.texts(sumOf(p.Attributes), sumOf(p.Context))
+	for _, name := range slices.Sorted(maps.Keys(p.constants)) {
+		d.texts("constant", name, p.constants.Text(name))
+	}
 	for _, r := range p.Resources {
 		d.texts("resource", r.Name, r.IDField, r.TenantField, sumOf(r.Schema))
 		for _, a := range r.Permissions {

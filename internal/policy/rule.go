@@ -63,7 +63,7 @@ func (r *Rule) Selects(held *Roles) bool { return r.roles == nil || held.hasAny(
 type Approvers struct {
 	Roles    []string `json:"roles,omitempty"`
 	Subjects []string `json:"subjects,omitempty"`
-	// When is the Text of a condition.
+	// When is the Inlined text of a condition.
 	When   string `json:"when,omitempty"`
 	Self   bool   `json:"self,omitzero"`
 	Quorum int    `json:"quorum"`

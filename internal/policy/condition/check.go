@@ -6,6 +6,7 @@ import (
 	"cel.dev/cel-go/cel"
 	"cel.dev/cel-go/common/ast"
 	"cel.dev/cel-go/common/types"
+	"cel.dev/cel-go/ext"
 
 	"github.com/agentpdp/agentpdp/internal/policy/schema"
 )
@@ -86,6 +87,7 @@ func (c *Checker) analyse(e *Expr, scope Scope) *Analysis {
 	}
 
 	parsed, _ := c.env.Parse(e.source) // It compiled. Checking changes the tree, so each check needs its own.
+	e.constants.inline(parsed.NativeRep())
 	loosen(parsed.NativeRep())
 	typed, issues := c.env.Check(parsed)
 	if issues.Err() != nil {
@@ -212,6 +214,10 @@ func describe(t *types.Type) string {
 	switch {
 	case numeric(t):
 		return "a number"
+	case t.TypeName() == ext.IPType.TypeName():
+		return "an IP address"
+	case t.TypeName() == ext.CIDRType.TypeName():
+		return "a network"
 	case keyed(t):
 		return "an object"
 	case t.Kind() == types.ListKind:

@@ -25,9 +25,12 @@ import (
 type Expr struct {
 	// Text is the expression in a normal form, free of comments and layout.
 	Text string
+	// Inlined is Text with the value of each constant in place of its name. It means the same under any policy.
+	Inlined string
 
-	source  string
-	program cel.Program
+	source    string
+	constants Constants
+	program   cel.Program
 	// names holds the identifiers and field names in it.
 	names map[string]bool
 	parts func() []*Expr
@@ -40,16 +43,27 @@ type Issue struct {
 }
 
 // Compile returns the expression in source, or the mistakes that no schema could mend.
-func Compile(source string) (*Expr, []Issue) {
+func Compile(source string) (*Expr, []Issue) { return Constants(nil).Compile(source) }
+
+// Compile is the function Compile for an expression that may read these constants.
+func (c Constants) Compile(source string) (*Expr, []Issue) {
 	env := environment()
 	parsed, issues := env.Parse(source)
 	if issues.Err() != nil {
 		return nil, wordIssues(source, issues)
 	}
-	e := &Expr{source: source, names: map[string]bool{}}
+	e := &Expr{source: source, constants: c, names: map[string]bool{}}
 	var err error
 	if e.Text, err = cel.AstToString(parsed, cel.FormatWrapOnColumn(math.MaxInt)); err != nil {
 		return nil, []Issue{{Message: err.Error()}}
+	}
+	if e.Inlined = e.Text; strings.Contains(e.Text, constantsName) {
+		if mistakes := c.inline(parsed.NativeRep()); mistakes != nil {
+			return nil, mistakes
+		}
+		if e.Inlined, err = cel.AstToString(parsed, cel.FormatWrapOnColumn(math.MaxInt)); err != nil {
+			return nil, []Issue{{Message: err.Error()}}
+		}
 	}
 	loosen(parsed.NativeRep())
 	checked, issues := env.Check(parsed)

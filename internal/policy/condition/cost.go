@@ -12,6 +12,8 @@ import (
 	"cel.dev/cel-go/common/types/ref"
 	"cel.dev/cel-go/common/types/traits"
 	"cel.dev/cel-go/interpreter"
+
+	"github.com/agentpdp/agentpdp/internal/policy/condition/typed"
 )
 
 const (
@@ -20,6 +22,8 @@ const (
 	bytesPerUnit = 16
 	// searchedBytesPerUnit is for contains, which runs at the speed of memory and makes no copy.
 	searchedBytesPerUnit = 128
+	// Parsing a path, a URL or a command line costs parseUnits for each operand, and parseFactor times as much as copying it.
+	parseUnits, parseFactor = 5, 8
 )
 
 var errTooCostly = errors.New("it ran past the cost budget")
@@ -44,7 +48,8 @@ func programOptions(env *cel.Env, loops bool) []cel.ProgramOption {
 func ownPrices(env *cel.Env) cel.ProgramOption {
 	var trackers []cost.TrackerOption
 	declared := env.Functions()
-	for _, name := range []string{"lowerAscii", "upperAscii", "trim", "substring", "sets.contains", "sets.intersects", "sets.equivalent"} {
+	for _, name := range []string{"lowerAscii", "upperAscii", "trim", "substring", "sets.contains", "sets.intersects", "sets.equivalent",
+		"regex.extract", "regex.extractAll", "regex.replace", "isIP"} {
 		for _, overload := range declared[name].OverloadDecls() {
 			trackers = append(trackers, cost.OverloadTracker(overload.ID(), func(args []ref.Val, result ref.Val) *uint64 {
 				return callCosts{}.CallCost(name, "", args, result)
@@ -66,6 +71,10 @@ func (callCosts) CallCost(function, _ string, args []ref.Val, _ ref.Val) *uint64
 		cost += weight(args[0])
 	case function == "contains" && args[0].Type() == types.StringType:
 		cost += length(args[0])/searchedBytesPerUnit + weight(args[1])
+	case typed.Parses(function):
+		for _, arg := range args {
+			cost += parseUnits + weight(arg)*parseFactor
+		}
 	case function == "startsWith", function == "endsWith":
 		cost += min(weight(args[0]), weight(args[1]))
 	case function == "size" && args[0].Type() != types.StringType, function == "dyn":
@@ -87,6 +96,8 @@ func weight(value ref.Val) int {
 		return len(v) / bytesPerUnit
 	case types.Bytes:
 		return len(v) / bytesPerUnit
+	case *typed.Value:
+		return v.Len() / bytesPerUnit
 	case *types.Optional:
 		if v.HasValue() {
 			return weight(v.GetValue())
@@ -120,6 +131,7 @@ func length(value ref.Val) int {
 var products = map[string]func(args []ref.Val) int{
 	"sets.contains": lookups, "sets.intersects": lookups, "sets.equivalent": lookups, "distinct": pairs,
 	"indexOf": search, "lastIndexOf": search, "matches": search,
+	"regex.extract": search, "regex.extractAll": searchAll, "regex.replace": searchAll,
 	"replace": func(args []ref.Val) int { return length(args[0]) * (1 + length(args[2])) / bytesPerUnit },
 	"join": func(args []ref.Val) int {
 		total := weight(args[0])
@@ -143,6 +155,15 @@ func lookups(args []ref.Val) int {
 }
 
 func search(args []ref.Val) int { return length(args[0]) * (1 + length(args[1])/4) / bytesPerUnit }
+
+// searchAll is the work of finding every match, and of writing the replacement for each if there is one.
+func searchAll(args []ref.Val) int {
+	work := search(args)
+	if len(args) > 2 {
+		work += length(args[0]) * (1 + length(args[2])) / bytesPerUnit
+	}
+	return work
+}
 
 // guardProduct refuses a product before it runs. CEL would count it afterwards, which can be minutes or gigabytes late.
 func guardProduct(env *cel.Env, step interpreter.InterpretableV2) (interpreter.InterpretableV2, error) {

@@ -55,7 +55,7 @@ func (e *Expr) split() []*Expr {
 			return
 		}
 		if !slices.ContainsFunc(parts, func(p *Expr) bool { return p.Text == text }) {
-			if part, _ := Compile(text); part != nil && (part.Reads(Now) || slices.ContainsFunc(objectVariables, part.Reads)) {
+			if part, _ := e.constants.Compile(text); part != nil && (part.Reads(Now) || slices.ContainsFunc(objectVariables, part.Reads)) {
 				parts = append(parts, part)
 			}
 		}

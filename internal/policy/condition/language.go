@@ -205,7 +205,7 @@ func wordIssues(source string, issues *cel.Issues) []Issue {
 		message := e.Message
 		if match := undeclared.FindStringSubmatch(message); match != nil {
 			name, _, _ := strings.Cut(match[1], ".")
-			known := append([]string{Now}, objectVariables...)
+			known := append([]string{Now, constantsName}, objectVariables...)
 			if strings.HasPrefix(string([]rune(source)[max(offset, 0):]), "(") {
 				name, known = match[1], nil
 				for function := range language().Functions() {

@@ -19,7 +19,7 @@ func (a *analyser) findRoles(x ast.Expr) {
 }
 
 func (a *analyser) isRoles(x ast.Expr) bool {
-	path := a.spots[x.ID()].text
+	path := a.spots[boundValue(x).ID()].text
 	return path == Subject+".roles" || path == Approver+".roles"
 }
 
@@ -37,4 +37,23 @@ func (a *analyser) noteCompared(x ast.Expr, holdsRoles func(ast.Expr) bool) {
 			}
 		}
 	}
+}
+
+// boundValue returns the expression that cel.bind() gave the name x, or else x.
+func boundValue(x ast.Expr) ast.Expr {
+	inner, navigable := x.(ast.NavigableExpr)
+	if !navigable || x.Kind() != ast.IdentKind {
+		return x
+	}
+	for outer, ok := inner.Parent(); ok; outer, ok = inner.Parent() {
+		if loop := outer.AsComprehension(); outer.Kind() == ast.ComprehensionKind && slices.Contains(namesBoundBy(outer), x.AsIdent()) &&
+			inner.ID() != loop.IterRange().ID() && inner.ID() != loop.AccuInit().ID() {
+			if isBinding(outer) {
+				return boundValue(loop.AccuInit())
+			}
+			break
+		}
+		inner = outer
+	}
+	return x
 }

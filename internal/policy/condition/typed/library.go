@@ -11,6 +11,15 @@ import (
 // cel.OptionalTypes and any other option that registers a type.
 func Library() cel.EnvOption { return cel.Lib(library{}) }
 
+// Parses reports whether a function is one of this package's, whose work grows with the text of its operands.
+func Parses(function string) bool {
+	switch function {
+	case "path", "within", "is", "glob", "url", "email", "shell", "inDomain", "isIP":
+		return true
+	}
+	return false
+}
+
 type library struct{}
 
 func (library) ProgramOptions() []cel.ProgramOption { return nil }
