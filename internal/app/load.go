@@ -41,6 +41,7 @@ func (a *App) load(previous *tokens.Verifier) (next loaded, err error) {
 		}
 		next.credentials.Keys = identity.NewKeys(next.config.Keys)
 		next.credentials.Schemes = next.config.CardSchemes()
+		next.credentials.SubjectTypes = next.config.SubjectTypes
 		next.credentials.Tokens, err = a.verifier(next.config, previous)
 		return err
 	}, a.configPath) {

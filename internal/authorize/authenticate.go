@@ -23,10 +23,26 @@ type Credentials struct {
 	Tokens *tokens.Verifier
 	// Schemes tell a card's readers where to get a token.
 	Schemes cards.Schemes
+	// SubjectTypes are the types of AuthZEN subject that are people.
+	SubjectTypes []string
 }
 
 // Credentials returns those in force.
 func (s *Service) Credentials() Credentials { return *s.credentials.Load() }
+
+// CardSchemes returns what the caller's cards say of getting a token for it.
+func (s *Service) CardSchemes(caller *identity.Caller) cards.Schemes {
+	schemes := s.Credentials().Schemes
+	switch {
+	case schemes == nil:
+		return cards.DefaultSchemes(nil)
+	case caller.Key == identity.GatewayKey:
+		return schemes.For(s.gatewayAudience)
+	case len(caller.Audiences) > 0:
+		return schemes.For(caller.Audiences[0])
+	}
+	return schemes
+}
 
 // SetCredentials puts c in force.
 func (s *Service) SetCredentials(c Credentials) { s.credentials.Store(&c) }
@@ -92,8 +108,8 @@ func (s *Service) unrevoked(caller *identity.Caller) error {
 		return nil
 	case !s.revocations.Fresh():
 		return stale()
-	case s.revocations.Has(revocations.Subject, p.ID, p.Tenant),
-		caller.TokenID != "" && s.revocations.Has(revocations.Token, caller.TokenID, p.Tenant):
+	case s.isRevoked(revocations.Subject, p.ID, p.Tenant, p.TenantUnknown),
+		caller.TokenID != "" && s.isRevoked(revocations.Token, caller.TokenID, p.Tenant, p.TenantUnknown):
 		return fault.Unauthenticated.Errorf("this credential has been revoked")
 	}
 	return nil

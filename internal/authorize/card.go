@@ -65,11 +65,7 @@ func (s *Service) renderCard(ctx context.Context, caller *identity.Caller, req *
 	if l.denial != nil {
 		return nil, fault.Unauthenticated.Errorf("an extended card needs a valid identity: %s", l.denial[0].GetMessage())
 	}
-	schemes := s.Credentials().Schemes
-	if schemes == nil {
-		schemes = cards.DefaultSchemes(nil)
-	}
-	return &pdpv1.RenderCardResponse{Card: cards.Render(req.GetCard(), skills, schemes)}, nil
+	return &pdpv1.RenderCardResponse{Card: cards.Render(req.GetCard(), skills, s.CardSchemes(caller))}, nil
 }
 
 // guarding returns the permission of each skill. A guard must name a real permission even if its skill is not in the card.

@@ -85,6 +85,11 @@ func (s *Service) judge(evaluate engine, p *policy.Policy, caller *identity.Call
 	if j.result.Reasons = s.barred(q.who); j.result.Reasons == nil {
 		j.result = evaluate(p, &q.Request, j.now)
 	}
+	if j.result.Rule != nil {
+		if reasons := q.who.missingClaim(p, j.result.Permission, j.result.Rule); reasons != nil {
+			j.result = decide.Result{Permission: j.result.Permission, Instance: j.result.Instance, Reasons: reasons}
+		}
+	}
 	j.decision = &pdpv1.Decision{
 		Permission: q.Permission, PolicyRevision: p.Revision, Outcome: pdpv1.Outcome_OUTCOME_DENIED,
 		Reasons: j.result.Reasons, Alternatives: j.result.Alternatives, DryRun: q.dryRun,
@@ -124,7 +129,9 @@ func (j *judgement) conclude() *pdpv1.Decision {
 			d.Alternatives = slices.DeleteFunc(d.GetAlternatives(), func(name string) bool { return !j.caller.MayAsk(name) })
 		}
 		if len(d.GetReasons()) > 0 && d.GetReasons()[0].GetCode() == pdpv1.ReasonCode_REASON_CODE_INSUFFICIENT_SCOPE {
-			d.RequiredScope = j.result.Permission.Scope
+			if d.RequiredScope = j.result.Permission.Scope; j.who.token != nil {
+				d.RequiredScope = j.who.token.ScopePrefix.Qualify(d.GetRequiredScope())
+			}
 		}
 		d.Refusal = decide.Refuse(d)
 	} else if !j.dryRun {

@@ -114,6 +114,11 @@ func (s *Service) list(ctx context.Context, p *policy.Policy, caller *identity.C
 		asked = decide.Request{}
 	}
 	l.access = decide.Access(p, &asked, permissions, now)
+	for i, a := range l.access {
+		if a.GetAccess() != pdpv1.Access_ACCESS_NEVER && w.missingClaim(p, permissions[i], nil) != nil {
+			a.Access = pdpv1.Access_ACCESS_NEVER
+		}
+	}
 	return l, nil
 }
 

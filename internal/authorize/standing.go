@@ -11,7 +11,7 @@ import (
 // delegationUnder returns the delegation to decide with. An agent that had only its standing list has passed on that
 // list as p has it. It is written as authorization details, since a scope can cover permissions that are not listed.
 func (w *who) delegationUnder(p *policy.Policy) *pdpv1.Delegation {
-	if w.token == nil || !w.token.Standing || len(w.delegation.GetChain()) == 0 {
+	if !w.standing && (w.token == nil || !w.token.Standing) || len(w.delegation.GetChain()) == 0 {
 		return w.delegation
 	}
 	d := proto.CloneOf(w.delegation)
@@ -19,7 +19,7 @@ func (w *who) delegationUnder(p *policy.Policy) *pdpv1.Delegation {
 	for _, resource := range p.Resources {
 		var actions []*structpb.Value
 		for _, permission := range resource.Permissions {
-			if standing.Has(permission) {
+			if standing.Has(permission) && (!w.standing || p.Actor(w.actor.GetId()).Standing.Has(permission)) {
 				actions = append(actions, structpb.NewStringValue(permission.Action))
 			}
 		}

@@ -2,11 +2,13 @@ package cards
 
 import (
 	"cmp"
-	"maps"
+	"slices"
 	"strconv"
 	"strings"
 
 	"google.golang.org/protobuf/types/known/structpb"
+
+	"github.com/agentpdp/agentpdp/internal/identity"
 )
 
 // Scheme is one way to get and send an access token, in A2A 1.0's terms.
@@ -15,6 +17,10 @@ type Scheme struct {
 	// Kind is OpenID, OAuth2 or HTTP, and Settings is what stands under it.
 	Kind     string
 	Settings *structpb.Struct
+	// Qualified says that a client must put the API's audience before each scope that it asks for.
+	Qualified bool
+
+	prefix identity.ScopePrefix
 }
 
 // Schemes is those that cards offer. Any one of them will do.
@@ -47,9 +53,31 @@ func DefaultSchemes(issuers []string) Schemes {
 	return schemes
 }
 
+// For returns the schemes as the card of the API with this audience has them.
+func (schemes Schemes) For(audience string) Schemes {
+	schemes = slices.Clone(schemes)
+	for i := range schemes {
+		if schemes[i].Qualified {
+			schemes[i].prefix = identity.ScopePrefixOf(audience)
+		}
+	}
+	return schemes
+}
+
+// Scope returns what a client of the named scheme must ask for to get a scope.
+func (schemes Schemes) Scope(name, scope string) string {
+	for _, s := range schemes {
+		if s.Name == name {
+			return s.prefix.Qualify(scope)
+		}
+	}
+	return scope
+}
+
 func (schemes Schemes) requirements(d dialect, scope string) []*structpb.Value {
-	alternatives, scopes := make([]*structpb.Value, len(schemes)), list(text(scope))
+	alternatives := make([]*structpb.Value, len(schemes))
 	for i, s := range schemes {
+		scopes := list(text(s.prefix.Qualify(scope)))
 		if d.legacy {
 			alternatives[i] = object(members{s.Name: scopes})
 		} else {
@@ -71,7 +99,7 @@ func (schemes Schemes) render(d dialect, shown map[string]string, hidden map[str
 				if d.legacy || !flow["pkceRequired"].GetBoolValue() {
 					delete(flow, "pkceRequired")
 				}
-				if flow["scopes"] = flowScopes(copyOf(flow["scopes"]), shown, hidden); !d.legacy && prune(flow["scopes"]) == nil {
+				if flow["scopes"] = s.flowScopes(copyOf(flow["scopes"]), shown, hidden); !d.legacy && prune(flow["scopes"]) == nil {
 					delete(flow, "scopes")
 				}
 				flows[name] = object(flow)
@@ -85,12 +113,15 @@ func (schemes Schemes) render(d dialect, shown map[string]string, hidden map[str
 	return object(all)
 }
 
-func flowScopes(configured members, shown map[string]string, hidden map[string]bool) *structpb.Value {
-	maps.DeleteFunc(configured, func(scope string, _ *structpb.Value) bool {
-		_, used := shown[scope]
-		return hidden[scope] && !used
-	})
-	for scope, description := range shown {
+func (s Scheme) flowScopes(configured members, shown map[string]string, hidden map[string]bool) *structpb.Value {
+	for scope := range hidden {
+		if _, used := shown[scope]; !used {
+			delete(configured, scope)
+			delete(configured, s.prefix.Qualify(scope))
+		}
+	}
+	for short, description := range shown {
+		scope := s.prefix.Qualify(short)
 		configured[scope] = text(cmp.Or(configured[scope].GetStringValue(), description, scope))
 	}
 	return object(configured)

@@ -21,6 +21,7 @@ type keyEntry struct {
 	Tenants     []string   `yaml:"tenants,omitempty,flow"`
 	Person      *keyPerson `yaml:"person,omitempty,flow"`
 	Agents      []string   `yaml:"agents,omitempty,flow"`
+	Actor       string     `yaml:"actor,omitempty"`
 }
 
 type keyPerson struct {
@@ -79,13 +80,14 @@ func newKeygen() *cobra.Command {
 	flags.StringVar(&person.ID, "person", "", "make it the own key of the person with this `ID`, who may then approve")
 	flags.StringSliceVar(&person.Roles, "role", nil, "a `ROLE` of the person")
 	flags.StringSliceVar(&e.Agents, "agent", nil, "an `AGENT` for which the person may create tokens")
+	flags.StringVar(&e.Actor, "actor", "", "put the agent with this `ID` in every call that the key makes")
 	return cmd
 }
 
 // complete checks the flags against each other and fills in what they leave open.
 func (e *keyEntry) complete(cmd *cobra.Command, person keyPerson) error {
 	// An empty list would be left out of the entry, and so lift the limit that it was meant to set.
-	for _, name := range []string{"can", "audience", "permission", "tenant", "person", "agent"} {
+	for _, name := range []string{"can", "audience", "permission", "tenant", "person", "agent", "actor"} {
 		if flag := cmd.Flag(name); flag.Changed && strings.Trim(flag.Value.String(), "[]") == "" {
 			return fmt.Errorf("--%s is empty; give it a value, or leave it out", name)
 		}

@@ -51,8 +51,10 @@ type Config struct {
 	Issuers []tokens.Issuer
 	// Schemes is what cards say of getting a token. It is nil when that is to follow from the issuers.
 	Schemes cards.Schemes
-	Audit   Audit
-	Limits  quota.Limits
+	// SubjectTypes are the types of AuthZEN subject that are people.
+	SubjectTypes []string
+	Audit        Audit
+	Limits       quota.Limits
 	// Webhooks are told of each change to an approval.
 	Webhooks []webhooks.Hook
 	// Pipelines are by name, and include the default one.
@@ -82,7 +84,7 @@ func LoadNoting(path string, note func(file string)) (*Config, error) {
 	top := r.Keys(root, "the configuration",
 		"listen", "grpc_listen", "plaintext", "tls", "cors", "old_secret_files",
 		"public_url", "policy", "data_dir", "secret_file", "redis", "max_staleness", "stop_timeout", "keys", "issuers", "webhooks", "audit", "gateway", "limits",
-		"security_schemes", "pipelines")
+		"security_schemes", "pipelines", "authzen")
 	r.Require(root, "the configuration", "policy", "keys")
 	c := &Config{Policy: r.path(top.Get("policy"))}
 	r.listener(c, top)
@@ -93,6 +95,8 @@ func LoadNoting(path string, note func(file string)) (*Config, error) {
 	c.StopTimeout = r.durationFromASecond(top, "stop_timeout", DefaultStopTimeout)
 	c.Keys = r.keys(top.Get("keys"))
 	c.Issuers = r.issuers(top.Get("issuers"))
+	r.keysBesideIssuers(c, top.Get("keys"))
+	c.SubjectTypes = r.subjectTypes(top.Get("authzen"))
 	c.Schemes = r.securitySchemes(top.Get("security_schemes"))
 	c.Webhooks = r.webhooks(top.Get("webhooks"))
 	c.Pipelines = r.pipelines(top.Get("pipelines"))

@@ -11,7 +11,7 @@ import (
 
 func (r *reader) issuers(n *yamldoc.Node) []tokens.Issuer {
 	var issuers []tokens.Issuer
-	items := r.List(n)
+	items, before := r.List(n), r.Count()
 	for _, item := range items {
 		issuer := r.issuer(item)
 		for i, earlier := range issuers {
@@ -20,6 +20,9 @@ func (r *reader) issuers(n *yamldoc.Node) []tokens.Issuer {
 			}
 			if earlier.Issuer == issuer.Issuer {
 				r.Errorf(item.Get("issuer").Pos, "the entry on line %d has the same issuer; keep one of them", items[i].Line)
+				break
+			}
+			if r.sameProvider(earlier, issuer, item, items[i].Line) {
 				break
 			}
 			if tokens.PrefixesClash(earlier.SubjectPrefix, issuer.SubjectPrefix) {
@@ -34,14 +37,20 @@ func (r *reader) issuers(n *yamldoc.Node) []tokens.Issuer {
 		}
 		issuers = append(issuers, issuer)
 	}
+	if len(issuers) > 1 && r.Count() == before {
+		for i, issuer := range issuers {
+			r.confined(issuer, items[i])
+		}
+	}
 	return issuers
 }
 
 func (r *reader) issuer(n *yamldoc.Node) tokens.Issuer {
-	entry := r.Keys(n, "an issuer", "issuer", "jwks_file", "jwks_url", "preset", "claims", "subject_prefix", "people")
+	entry := r.Keys(n, "an issuer", "issuer", "aliases", "jwks_file", "jwks_url", "preset", "claims", "subject_prefix", "people")
 	r.Require(n, "an issuer", "issuer")
 	issuer := tokens.Issuer{
 		Issuer:   r.id(entry.Get("issuer")),
+		Aliases:  r.ids(entry.Get("aliases")),
 		JWKSFile: r.input(entry.Get("jwks_file")),
 		JWKSURL:  r.String(entry.Get("jwks_url")),
 		Preset:   r.String(entry.Get("preset")),
@@ -54,7 +63,13 @@ func (r *reader) issuer(n *yamldoc.Node) tokens.Issuer {
 	if issuer.Preset != "" && !slices.Contains(tokens.Presets(), issuer.Preset) {
 		r.Errorf(entry.Get("preset").Pos, "unknown preset%s", yamldoc.Suggest(issuer.Preset, tokens.Presets()))
 	}
+	for i, alias := range issuer.Aliases {
+		if alias == issuer.Issuer || slices.Contains(issuer.Aliases[:i], alias) {
+			r.Errorf(entry.Get("aliases").Pos, "an alias repeats the issuer or another alias; list each name once")
+		}
+	}
 	r.keySource(entry, issuer)
+	r.lastingSubject(issuer, n)
 	return issuer
 }
 

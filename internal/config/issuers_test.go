@@ -33,17 +33,18 @@ func TestIssuersLoadWithEverySetting(t *testing.T) {
     claims: {tenant: claims.org_id, is_user: true}
     subject_prefix: ""
     people: {audience: pdp, clients: [ui], can: {security: [audit]}}
-  - {issuer: "https://b.example.com/", subject_prefix: "b:"}
-  - {issuer: c, jwks_url: "http://[::1]:9000/keys?p=1", subject_prefix: "c:"}
+  - {issuer: "https://b.example.com/", subject_prefix: "b:", aliases: [b], claims: &own {tenant: claims.t, roles: claims.r}}
+  - {issuer: c, jwks_url: "http://[::1]:9000/keys?p=1", subject_prefix: "c:", claims: *own}
 `).Issuers
+	own := map[string]string{"tenant": "claims.t", "roles": "claims.r"}
 	want := []tokens.Issuer{
 		{
 			Issuer: "corp", JWKSFile: filepath.Join(dir, "keys.json"), Preset: "keycloak",
 			Claims: map[string]string{"tenant": "claims.org_id", "is_user": "true"},
 			People: &tokens.People{Audience: "pdp", Clients: []string{"ui"}, Can: map[string][]identity.Capability{"security": {identity.Audit}}},
 		},
-		{Issuer: "https://b.example.com/", SubjectPrefix: "b:"},
-		{Issuer: "c", JWKSURL: "http://[::1]:9000/keys?p=1", SubjectPrefix: "c:"},
+		{Issuer: "https://b.example.com/", SubjectPrefix: "b:", Aliases: []string{"b"}, Claims: own},
+		{Issuer: "c", JWKSURL: "http://[::1]:9000/keys?p=1", SubjectPrefix: "c:", Claims: own},
 	}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)

@@ -36,7 +36,7 @@ func (r *reader) keys(n *yamldoc.Node) []identity.Key {
 }
 
 func (r *reader) key(n *yamldoc.Node) identity.Key {
-	entry := r.Keys(n, "a key", "name", "sha256", "client_cert", "can", "audiences", "permissions", "tenants", "person", "agents")
+	entry := r.Keys(n, "a key", "name", "sha256", "client_cert", "can", "audiences", "permissions", "tenants", "person", "agents", "actor")
 	if entry.Get("client_cert") == nil {
 		r.Require(n, "a key", "name", "sha256")
 	} else {
@@ -51,6 +51,7 @@ func (r *reader) key(n *yamldoc.Node) identity.Key {
 		Tenants:     r.restriction(entry.Get("tenants"), "tenant"),
 		Person:      r.person(entry.Get("person")),
 		Agents:      r.agents(entry),
+		Actor:       r.actor(entry),
 	}
 	if key.Name == identity.GatewayKey {
 		r.Errorf(entry.Get("name").Pos, "this name is the gateway's own; choose another")
@@ -74,6 +75,23 @@ func (r *reader) key(n *yamldoc.Node) identity.Key {
 		r.Errorf(tenants.Pos, `a person's key reaches that person's tenant alone; remove "tenants"`)
 	}
 	return key
+}
+
+// actor reads the agent that is in every call of a key.
+func (r *reader) actor(key *yamldoc.Node) string {
+	const maxIDBytes = 1024
+	n := key.Get("actor")
+	actor := r.id(n)
+	switch {
+	case actor == "":
+	case key.Get("person") != nil:
+		r.Errorf(n.Pos, `a person's key speaks for that person alone; remove "actor", and give the agent a key of its own`)
+	case strings.Contains(actor, "*"):
+		r.Errorf(n.Pos, `"*" is not a pattern here; name one agent`)
+	case len(actor) > maxIDBytes:
+		r.Errorf(n.Pos, "this is longer than the limit of %d bytes", maxIDBytes)
+	}
+	return actor
 }
 
 // agents reads those for which a key may create tokens.

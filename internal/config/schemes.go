@@ -9,19 +9,42 @@ import (
 	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/agentpdp/agentpdp/internal/cards"
+	"github.com/agentpdp/agentpdp/internal/identity/tokens"
 	"github.com/agentpdp/agentpdp/internal/yamldoc"
 )
 
 // CardSchemes returns what cards say of getting a token.
 func (c *Config) CardSchemes() cards.Schemes {
 	if c.Schemes != nil {
-		return c.Schemes
+		schemes := slices.Clone(c.Schemes)
+		for i := range schemes {
+			schemes[i].Qualified = c.leadsToEntra(schemes[i])
+		}
+		return schemes
 	}
 	issuers := make([]string, len(c.Issuers))
 	for i, issuer := range c.Issuers {
 		issuers[i] = issuer.Issuer
 	}
-	return cards.DefaultSchemes(issuers)
+	schemes := cards.DefaultSchemes(issuers)
+	for i, issuer := range c.Issuers {
+		schemes[i].Qualified = issuer.Preset == tokens.Entra
+	}
+	return schemes
+}
+
+// leadsToEntra reports whether a scheme's tokens come from Entra: either no other issuer is trusted, or the scheme's
+// URLs name a trusted tenant.
+func (c *Config) leadsToEntra(scheme cards.Scheme) bool {
+	onlyEntra, settings := len(c.Issuers) > 0, scheme.Settings.String()
+	for _, issuer := range c.Issuers {
+		if issuer.Preset != tokens.Entra {
+			onlyEntra = false
+		} else if tenant := tokens.EntraTenant(issuer.Issuer); tenant != "" && strings.Contains(settings, "/"+tenant+"/") {
+			return true
+		}
+	}
+	return onlyEntra
 }
 
 // schemeKeys is the keys of one kind of scheme or flow, as A2A 1.0 spells them.

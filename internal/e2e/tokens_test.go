@@ -139,7 +139,7 @@ func TestOnlyAnotherPersonsOwnTokenApproves(t *testing.T) {
 func TestAReplicaFollowsItsIssuers(t *testing.T) {
 	issuer, down := tokentest.New(t), tokentest.New(t)
 	down.Down.Store(true)
-	replica := apptest.Start(t, trusting(t, issuer.Config()+down.Entry("subject_prefix: 'down:'")))
+	replica := apptest.Start(t, trusting(t, issuer.Config()+down.Entry("subject_prefix: 'down:'", "claims: {tenant: claims.tenant, roles: claims.roles}")))
 	guard, member := replica.Client("guard", apptest.JSON), editorClaims("eli", "post:list")
 	_, err := guard.Decisions.Decide(t.Context(), listWithToken(down.Mint(member)))
 	wantError(t, err, connect.CodeUnavailable, "cannot be fetched")

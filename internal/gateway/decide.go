@@ -152,7 +152,7 @@ func (g *Gateway) Challenge(ctx context.Context, token *identity.Token, skillID 
 			continue
 		}
 		if refusal, denied, err := g.config.Service.Challenge(ctx, token, permission); denied || err != nil {
-			return g.withEveryScope(refusal, permission, skill), err
+			return g.withEveryScope(refusal, permission, skill, token.ScopePrefix), err
 		}
 	}
 	return nil, nil
@@ -160,7 +160,7 @@ func (g *Gateway) Challenge(ctx context.Context, token *identity.Token, skillID 
 
 // withEveryScope has the challenge for one permission name the scopes of both that a call needs. A client that asks its
 // issuer for just what is named would otherwise trade one for the other for ever.
-func (g *Gateway) withEveryScope(refusal *pdpv1.Refusal, refused string, skill *upstream.Skill) *pdpv1.Refusal {
+func (g *Gateway) withEveryScope(refusal *pdpv1.Refusal, refused string, skill *upstream.Skill, prefix identity.ScopePrefix) *pdpv1.Refusal {
 	policy := g.config.Service.Policy()
 	named, other := policy.Permission(refused), policy.Permission(g.config.Permission)
 	if refused == g.config.Permission && !skill.Restricted {
@@ -168,7 +168,8 @@ func (g *Gateway) withEveryScope(refusal *pdpv1.Refusal, refused string, skill *
 	}
 	if refusal != nil && named != nil && other != nil && other.Scope != named.Scope {
 		refusal = proto.CloneOf(refusal)
-		refusal.WwwAuthenticate = strings.Replace(refusal.GetWwwAuthenticate(), strconv.Quote(named.Scope), strconv.Quote(named.Scope+" "+other.Scope), 1)
+		scope := prefix.Qualify(named.Scope)
+		refusal.WwwAuthenticate = strings.Replace(refusal.GetWwwAuthenticate(), strconv.Quote(scope), strconv.Quote(scope+" "+prefix.Qualify(other.Scope)), 1)
 	}
 	return refusal
 }

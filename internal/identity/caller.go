@@ -43,6 +43,8 @@ type Caller struct {
 	Person *Person
 	// Agents are those for which a person's key may create tokens.
 	Agents []string
+	// Actor, unless empty, is an agent that is in every call that the key makes.
+	Actor string
 	// For is set for the gateway alone: the verified token for whose holder it asks.
 	For *Token
 	// TokenID and Expires are those of a person's token.
@@ -55,6 +57,8 @@ type Person struct {
 	ID, Tenant string
 	Roles      []string
 	Attributes *structpb.Struct
+	// TenantUnknown says that their token has no tenant claim.
+	TenantUnknown bool
 }
 
 // Name is who the caller is, for a record: the person, or else the key.

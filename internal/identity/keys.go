@@ -25,8 +25,9 @@ type Key struct {
 	Audiences, Permissions, Tenants []string
 	// Person makes it a person's own key, which reaches that person's tenant whatever Tenants says.
 	Person *Person
-	// Agents is as in Caller.
+	// Agents and Actor are as in Caller.
 	Agents []string
+	Actor  string
 }
 
 // Keys is an immutable set of API keys.
@@ -49,6 +50,7 @@ func NewKeys(keys []Key) *Keys {
 		caller := &Caller{
 			Key: k.Name, Fingerprint: hex.EncodeToString(fingerprint[:16]),
 			Can: k.Can, Audiences: k.Audiences, Permissions: k.Permissions, Tenants: k.Tenants, Person: k.Person, Agents: k.Agents,
+			Actor: k.Actor,
 		}
 		if set.byName[k.Name] = caller; k.ClientCert != "" {
 			set.byCert[k.ClientCert] = caller

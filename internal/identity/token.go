@@ -1,6 +1,7 @@
 package identity
 
 import (
+	"strings"
 	"time"
 
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
@@ -24,8 +25,38 @@ type Token struct {
 	// Key is set for a token that was created with a person's key, and for those delegated from it. Such a token must pass
 	// through Keys.Current at each use.
 	Key *KeyOrigin
+	// Unknown is what the token's claims leave unsaid.
+	Unknown Unknown
+	// ScopePrefix is what a client must put before a scope when it asks this token's issuer for it. It is usually empty.
+	ScopePrefix ScopePrefix
 	// Bearer is the token as it was presented. A Token that has been read from the store has none.
 	Bearer Bearer
+}
+
+// Unknown marks the claims that a token lacks. A missing claim does not show that the subject has no roles or no tenant,
+// so it must not get them past a restriction.
+type Unknown struct {
+	Roles  bool `json:"roles,omitzero"`
+	Tenant bool `json:"tenant,omitzero"`
+}
+
+// ScopePrefix names the API that a scope belongs to, for an issuer that wants this in requests and leaves it out of tokens.
+type ScopePrefix string
+
+// ScopePrefixOf returns the prefix for the API with this audience. It is empty if the audience could not be part of a scope.
+func ScopePrefixOf(audience string) ScopePrefix {
+	if audience == "" || strings.ContainsFunc(audience, func(c rune) bool { return c <= ' ' || c > '~' || c == '"' || c == '\\' }) {
+		return ""
+	}
+	return ScopePrefix(strings.TrimSuffix(audience, "/") + "/")
+}
+
+// Qualify returns what a client must ask for to get a scope. A scope that already names an API is left as it is.
+func (p ScopePrefix) Qualify(scope string) string {
+	if strings.HasPrefix(scope, string(p)) || strings.Contains(scope, "://") {
+		return scope
+	}
+	return string(p) + scope
 }
 
 // Bearer holds a token's text in such a way that printing, logging or encoding it shows nothing of the text.

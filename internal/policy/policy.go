@@ -122,6 +122,11 @@ func (p *Policy) Subject(id, tenant string) *Subject {
 	return nil
 }
 
+// ListsInOneTenant reports whether what the policy adds about a person depends on their tenant.
+func (p *Policy) ListsInOneTenant(id string) bool {
+	return p.subjects[id] != nil && p.subjects[id].Tenant != ""
+}
+
 // Actor returns what the policy says of an agent, with the defaults filled in. It is never nil.
 func (p *Policy) Actor(id string) *Actor {
 	if a := p.actors[id]; a != nil {

@@ -162,7 +162,7 @@ func (f *Front) render(ctx context.Context, token *identity.Token) (src []byte, 
 	}
 	members := res.GetCard().AsMap()
 	if gate := f.edge.Service.Policy().Permission(f.edge.Permission); gate != nil {
-		requireToo(members, gate)
+		requireToo(members, gate, f.edge.Service.CardSchemes(identity.Gateway(token)))
 	}
 	if src, err = json.Marshal(members); err != nil {
 		return nil, nil, err
@@ -193,22 +193,24 @@ func interfaces(publicURL string) []*a2a.AgentInterface {
 }
 
 // requireToo adds a permission's scope to each of a rendered card's requirements, and to its OAuth flows.
-func requireToo(card map[string]any, gate *policy.Permission) {
+func requireToo(card map[string]any, gate *policy.Permission, schemes cards.Schemes) {
 	object := func(v any) map[string]any { m, _ := v.(map[string]any); return m }
 	list := func(v any) []any { l, _ := v.([]any); return l }
 	for _, holder := range append([]any{card}, list(card["skills"])...) {
 		for _, requirement := range list(object(holder)["securityRequirements"]) {
-			for _, scopes := range object(object(requirement)["schemes"]) {
-				if named := list(object(scopes)["list"]); !slices.Contains(named, any(gate.Scope)) {
-					object(scopes)["list"] = append(named, gate.Scope)
+			for name, scopes := range object(object(requirement)["schemes"]) {
+				scope := schemes.Scope(name, gate.Scope)
+				if named := list(object(scopes)["list"]); !slices.Contains(named, any(scope)) {
+					object(scopes)["list"] = append(named, scope)
 				}
 			}
 		}
 	}
-	for _, scheme := range object(card["securitySchemes"]) {
+	for name, scheme := range object(card["securitySchemes"]) {
+		scope := schemes.Scope(name, gate.Scope)
 		for _, flow := range object(object(object(scheme)[cards.OAuth2])["flows"]) {
-			if scopes := object(object(flow)["scopes"]); scopes != nil && scopes[gate.Scope] == nil {
-				scopes[gate.Scope] = cmp.Or(gate.Description, gate.Scope)
+			if scopes := object(object(flow)["scopes"]); scopes != nil && scopes[scope] == nil {
+				scopes[scope] = cmp.Or(gate.Description, gate.Scope)
 			}
 		}
 	}

@@ -127,15 +127,21 @@ func (f *Front) serveMetadata(w http.ResponseWriter, r *http.Request) {
 	for _, u := range catalogue.Upstreams {
 		names = append(names, u.Resources, u.Prompts, u.Sampling)
 	}
+	// The metadata has one list of scopes for all issuers, and clients go to the first issuer.
+	issuers, first := f.config.Issuers(), ""
+	if len(issuers) > 0 {
+		first = issuers[0]
+	}
+	prefix := f.edge.Service.Credentials().Tokens.ScopePrefix(first, f.edge.Audience)
 	var scopes []string
 	for _, name := range names {
 		if permission := f.edge.Service.Policy().Permission(name); permission != nil {
-			scopes = append(scopes, permission.Scope)
+			scopes = append(scopes, prefix.Qualify(permission.Scope))
 		}
 	}
 	slices.Sort(scopes)
 	auth.ProtectedResourceMetadataHandler(&oauthex.ProtectedResourceMetadata{
-		Resource: f.edge.PublicURL + Path, ResourceName: f.edge.Name, AuthorizationServers: f.config.Issuers(),
+		Resource: f.edge.PublicURL + Path, ResourceName: f.edge.Name, AuthorizationServers: issuers,
 		ScopesSupported: slices.Compact(scopes), BearerMethodsSupported: []string{"header"},
 	}).ServeHTTP(w, r)
 }

@@ -135,6 +135,9 @@ type storedClaims struct {
 	Expires  time.Time           `json:"expires"`
 	Standing bool                `json:"standing,omitzero"`
 	Key      *identity.KeyOrigin `json:"key,omitzero"`
+
+	Unknown     identity.Unknown     `json:"unknown,omitzero"`
+	ScopePrefix identity.ScopePrefix `json:"scopePrefix,omitempty"`
 }
 
 // MarshalJSON implements json.Marshaler.
@@ -143,7 +146,7 @@ func (c Claims) MarshalJSON() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return json.Marshal(storedClaims{who, c.IDs, c.Issuer, c.Expires, c.Standing, c.Key})
+	return json.Marshal(storedClaims{who, c.IDs, c.Issuer, c.Expires, c.Standing, c.Key, c.Unknown, c.ScopePrefix})
 }
 
 // UnmarshalJSON implements json.Unmarshaler.
@@ -156,6 +159,7 @@ func (c *Claims) UnmarshalJSON(text []byte) error {
 	err := who.UnmarshalVT(stored.Identity)
 	c.Token = &identity.Token{
 		Subject: who.GetSubject(), Actor: who.GetActor(), Delegation: who.GetDelegation(), IDs: stored.IDs, Issuer: stored.Issuer, Expires: stored.Expires,
+		Unknown: stored.Unknown, ScopePrefix: stored.ScopePrefix,
 		Standing: stored.Standing, Key: stored.Key,
 	}
 	return err

@@ -68,6 +68,8 @@ type List struct {
 	// entries maps each Target in force to its *Entry, and size counts them.
 	entries sync.Map
 	size    atomic.Int64
+	// places counts the entries for each kind and id, whatever their tenants.
+	places sync.Map
 	// freshUntil is a time since born, so that no change to the wall clock keeps a copy fresh.
 	born       time.Time
 	freshUntil atomic.Int64
@@ -91,6 +93,27 @@ func (l *List) Fresh() bool { return int64(time.Since(l.born)) < l.freshUntil.Lo
 func (l *List) Has(kind Kind, id, tenant string) bool {
 	return l.size.Load() > 0 &&
 		(l.Get(Target{Kind: kind, ID: id, AllTenants: true}) != nil || l.Get(Target{Kind: kind, ID: id, Tenant: tenant}) != nil)
+}
+
+// HasInAnyTenant reports whether something is revoked in at least one tenant.
+func (l *List) HasInAnyTenant(kind Kind, id string) bool {
+	if l.size.Load() == 0 {
+		return false
+	}
+	_, found := l.places.Load(Target{Kind: kind, ID: id})
+	return found
+}
+
+// count notes that a revocation has come into force or has ended.
+func (l *List) count(target Target, change int64) {
+	key := Target{Kind: target.Kind, ID: target.ID}
+	value, _ := l.places.Load(key)
+	if places, _ := value.(int64); places+change > 0 {
+		l.places.Store(key, places+change)
+	} else {
+		l.places.Delete(key)
+	}
+	l.size.Add(change)
 }
 
 // Get returns the revocation of exactly this target, or nil.
@@ -203,11 +226,11 @@ func (l *List) apply(stored store.Entry) error {
 		// This comes before what was written back. An old lift must not end that, even for a moment.
 	case !e.Lifts:
 		if l.entries.Store(e.Target, e); held == nil {
-			l.size.Add(1)
+			l.count(e.Target, 1)
 		}
 	case held != nil && !held.Time.After(e.Time): // A lift gives way to a later revocation that raced it.
 		l.entries.Delete(e.Target)
-		l.size.Add(-1)
+		l.count(e.Target, -1)
 	}
 	l.last = stored
 	return nil

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
+	"github.com/agentpdp/agentpdp/internal/identity"
 )
 
 // The media types that an access token may have.
@@ -32,16 +33,23 @@ func (t *trusted) read(mediaType string, decoded map[string]any) (*verified, err
 	if err != nil {
 		return nil, err
 	}
+	var hasAudience bool
+	if e.audiences, hasAudience = m.list(mapAudience, whole); m.err == nil && !hasAudience {
+		return nil, invalid("has no valid audience (aud)")
+	}
 	// RFC 9068's media type settles it; without that, the claims must show it.
 	isAccess := mediaType == accessJWT || mediaType == plainJWT && m.holds(mapAccessToken)
-	if m.err == nil && (!isAccess || claims["at_hash"] != nil || claims["c_hash"] != nil) {
+	if m.err == nil && (!isAccess || claims["at_hash"] != nil || claims["c_hash"] != nil || claims["token_use"].GetStringValue() == "id") {
 		return nil, invalid("looks like an ID token or another kind of JWT, or names no client")
 	}
 
 	token := &e.token
 	token.Issuer = t.Issuer.Issuer
-	token.Subject = &pdpv1.Subject{Tenant: m.text(mapTenant), Attributes: m.object(mapAttributes)}
-	token.Subject.Roles, _ = m.list(mapRoles, whole)
+	token.ScopePrefix = t.scopePrefix(claims["aud"].GetStringValue())
+	tenant := mappedAs[*structpb.Value_StringValue](m, mapTenant)
+	roles, hasRoles := m.list(mapRoles, whole)
+	token.Subject = &pdpv1.Subject{Tenant: tenant.GetStringValue(), Roles: roles, Attributes: m.object(mapAttributes)}
+	token.Unknown = identity.Unknown{Roles: !hasRoles, Tenant: tenant == nil}
 	subject, client := m.text(mapSubject), m.text(mapClient)
 	scopes, scoped := m.list(mapScopes, spaced)
 	if id := m.text(mapTokenID); id != "" {
@@ -104,9 +112,6 @@ func validity(claims map[string]*structpb.Value) (*verified, error) {
 			return nil, invalid("has a malformed nbf")
 		}
 		e.notBefore = e.notBefore.Add(-clockSkew)
-	}
-	if e.audiences, ok = texts(claims["aud"], whole); !ok {
-		return nil, invalid("has no valid audience (aud)")
 	}
 	return e, nil
 }

@@ -20,8 +20,8 @@ import (
 
 const (
 	delegatedLifetime = 5 * time.Minute
-	// maxChain is the bound on Delegation.chain.
-	maxChain = 16
+	// MaxChain is the bound on Delegation.chain.
+	MaxChain = 16
 )
 
 // Minter makes the server's own tokens. A delegated token lets an upstream do some of what its caller could, and an agent
@@ -72,6 +72,8 @@ type delegatedClaims struct {
 	Origin    string   `json:"subject_iss"`
 	Ancestors []string `json:"ancestors,omitempty"`
 	Standing  bool     `json:"standing,omitzero"`
+	// Unknown is what the first of those tokens left unsaid.
+	Unknown identity.Unknown `json:"unknown,omitzero"`
 	// Key is set if the first of those tokens was created with a person's key.
 	Key *identity.KeyOrigin `json:"key,omitzero"`
 }
@@ -109,13 +111,13 @@ func (m *Minter) Mint(from *Token, upstreamName, audience string) (string, error
 	if expires <= now.Unix() {
 		return "", fault.Unauthenticated.Errorf("the access token has expired, so nothing can be delegated from it")
 	}
-	if len(d.GetChain()) >= maxChain {
-		return "", fault.FailedPrecondition.Errorf("the work has passed through the limit of %d agents, and cannot be delegated again", maxChain)
+	if len(d.GetChain()) >= MaxChain {
+		return "", fault.FailedPrecondition.Errorf("the work has passed through the limit of %d agents, and cannot be delegated again", MaxChain)
 	}
 	claims := delegatedClaims{
 		Issuer: m.issuer, Audience: audience, IssuedAt: now.Unix(), Expires: expires, ID: rand.Text(), Client: upstreamName,
 		Subject: from.Subject.GetId(), Tenant: from.Subject.GetTenant(), Roles: from.Subject.GetRoles(), Attributes: from.Subject.GetAttributes(),
-		Origin: from.Issuer, Ancestors: from.IDs, Standing: from.Standing || d == nil, Key: from.Key,
+		Origin: from.Issuer, Ancestors: from.IDs, Standing: from.Standing || d == nil, Key: from.Key, Unknown: from.Unknown,
 	}
 	caller := &actClaim{Subject: from.Actor.GetId(), Kind: from.Actor.GetKind()}
 	if !claims.Standing {
@@ -166,7 +168,7 @@ func (v *Verifier) readDelegated(jws *jose.JSONWebSignature) (*verified, error) 
 	e := &verified{delegated: true, audiences: []string{c.Audience}, token: Token{
 		Subject:    &pdpv1.Subject{Id: c.Subject, Tenant: c.Tenant, Roles: c.Roles, Attributes: c.Attributes},
 		Actor:      &pdpv1.Actor{Id: c.Act.Subject},
-		Delegation: d, Standing: c.Standing, Key: c.Key,
+		Delegation: d, Standing: c.Standing, Key: c.Key, Unknown: c.Unknown,
 		IDs: append([]string{c.ID}, c.Ancestors...), Issuer: c.Origin, Expires: expires,
 	}}
 	return e, e.measure()

@@ -89,7 +89,7 @@ func TestDelegationStopsAtTheLimits(t *testing.T) {
 	r := newRig(t)
 	m := r.delegating(secret.Secret{1})
 	token := r.accept(r.Mint(nil))
-	for range maxChain {
+	for range MaxChain {
 		token = r.accept(r.delegate(m, token, "a"))
 	}
 	wide := r.accept(r.Mint(claims{"scope": strings.Repeat("0123456789 ", 3000)}))

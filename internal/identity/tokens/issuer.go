@@ -13,6 +13,8 @@ import (
 type Issuer struct {
 	// Issuer is compared exactly with a token's iss.
 	Issuer string
+	// Aliases are other values of iss under which the same keys sign for the same subjects and agents.
+	Aliases []string
 	// JWKSFile or JWKSURL holds the keys. With neither, they are found by OpenID Connect discovery.
 	JWKSFile, JWKSURL string
 	// Preset is one of Presets, or empty for RFC 9068's claim names.
@@ -35,6 +37,15 @@ type People struct {
 	SignIn SignIn
 }
 
+// Names returns every iss that the entry accepts, its own first.
+func (i Issuer) Names() []string {
+	names := append([]string{i.Issuer}, i.Aliases...)
+	if twin := i.twin(); twin != "" && !slices.Contains(names, twin) {
+		names = append(names, twin)
+	}
+	return names
+}
+
 // PrefixesClash reports whether two issuers may not have these prefixes. One issuer can go without a prefix, since its
 // ids are refused where they start with another's.
 func PrefixesClash(a, b string) bool {
@@ -44,8 +55,10 @@ func PrefixesClash(a, b string) bool {
 // trusted is an Issuer made ready for use.
 type trusted struct {
 	Issuer
-	keys    *keySource
-	mapping mapping
+	keys *keySource
+	// twinKeys is nil unless the tokens under Entra's other iss have keys from a place of their own.
+	twinKeys *keySource
+	mapping  mapping
 	// reserved are the other issuers' prefixes.
 	reserved []string
 }
@@ -53,6 +66,9 @@ type trusted struct {
 func trust(issuer Issuer, all []Issuer, previous *trusted, options Options) (*trusted, error) {
 	if issuer.Issuer == "" {
 		return nil, errors.New("it has no name")
+	}
+	if previous != nil && previous.Issuer.Issuer != issuer.Issuer {
+		previous = nil // The name was an alias, and its keys were another issuer's.
 	}
 	t := &trusted{Issuer: issuer}
 	for _, other := range all {
@@ -76,7 +92,23 @@ func trust(issuer Issuer, all []Issuer, previous *trusted, options Options) (*tr
 	default:
 		t.keys, err = remoteSource(issuer, options)
 	}
+	// Each version of Entra's tokens has its own discovery document.
+	if twin := issuer.twin(); err == nil && twin != "" && issuer.JWKSFile == "" && issuer.JWKSURL == "" {
+		if previous != nil && previous.twinKeys != nil {
+			t.twinKeys = previous.twinKeys
+		} else {
+			t.twinKeys, err = remoteSource(Issuer{Issuer: twin}, options)
+		}
+	}
 	return t, err
+}
+
+// keysOf returns the keys that sign under one of the issuer's names.
+func (t *trusted) keysOf(name string) *keySource {
+	if t.twinKeys != nil && name == t.twin() {
+		return t.twinKeys
+	}
+	return t.keys
 }
 
 // id returns the name by which policies know one of the issuer's subjects or agents.
@@ -93,7 +125,9 @@ func (p *People) caller(token *Token) *identity.Caller {
 	s := token.Subject
 	c := &identity.Caller{
 		Tenants: []string{s.GetTenant()},
-		Person:  &identity.Person{ID: s.GetId(), Tenant: s.GetTenant(), Roles: s.GetRoles(), Attributes: s.GetAttributes()},
+		Person: &identity.Person{
+			ID: s.GetId(), Tenant: s.GetTenant(), Roles: s.GetRoles(), Attributes: s.GetAttributes(), TenantUnknown: token.Unknown.Tenant,
+		},
 		Expires: token.Expires,
 	}
 	if len(token.IDs) > 0 {

@@ -46,8 +46,15 @@ func newMapping(preset string, overrides map[string]string) (mapping, error) {
 
 // CheckMapping says what is wrong with source as the mapping of this name.
 func CheckMapping(name, source string) error {
-	_, err := compile(name, source)
-	return err
+	program, err := compile(name, source)
+	if err != nil || name != mapAccessToken {
+		return err
+	}
+	idToken := map[string]any{"iss": "https://issuer.example", "sub": "user", "aud": "client", "iat": 1.0, "exp": 2.0}
+	if (mapping{name: program}).on(idToken).holds(name) {
+		return errors.New(`this is true for an ID token too; test a claim that only access tokens have, as in has(claims.scope)`)
+	}
+	return nil
 }
 
 func compile(name, source string) (cel.Program, error) {
@@ -75,7 +82,7 @@ func compile(name, source string) (cel.Program, error) {
 // expected returns what a mapping may give, as kinds and in words.
 func expected(name string) ([]types.Kind, string) {
 	switch name {
-	case mapRoles, mapScopes:
+	case mapRoles, mapScopes, mapAudience:
 		return []types.Kind{types.StringKind, types.ListKind}, "text or a list of text"
 	case mapAttributes:
 		return []types.Kind{types.MapKind}, "a map"

@@ -13,6 +13,7 @@ const (
 	mapAttributes  = "attributes"
 	mapClient      = "client"
 	mapScopes      = "scopes"
+	mapAudience    = "audience"
 	mapTokenID     = "token_id"
 	mapAccessToken = "is_access_token"
 	mapUser        = "is_user"
@@ -26,6 +27,7 @@ var standard = map[string]string{
 	mapAttributes: `optional.none()`,
 	mapClient:     `claims.?client_id`,
 	mapScopes:     `claims.?scope`,
+	mapAudience:   `claims.?aud`,
 	mapTokenID:    `claims.?jti`,
 	mapAccessToken: `!has(claims.nonce) && claims.?token_use.orValue("access") == "access" &&
 		(has(claims.client_id) || has(claims.scope) || has(claims.authorization_details) || has(claims.act))`,
@@ -48,10 +50,15 @@ var presets = map[string]map[string]string{
 		mapAccessToken: `has(claims.cid) && !has(claims.nonce) && !claims.?jti.orValue("").startsWith("ID.")`,
 		mapUser:        `has(claims.uid)`,
 	},
-	"entra": {
+	Entra: {
 		// sub differs for each application, so by it a subject could approve their own request as someone else.
-		mapSubject:     `claims.?oid`,
-		mapTenant:      `claims.?tid`,
+		mapSubject: `claims.?oid`,
+		mapTenant:  `claims.?tid`,
+		// Entra leaves the claim out only for someone who has no role in the application.
+		mapRoles: `claims.?roles.orValue([])`,
+		// A v2.0 token names the API by its client id, and a v1.0 token by that or by its URI, which is api://ID by default.
+		mapAudience: `claims.?aud.optMap(aud, type(aud) == string && aud.matches("^(api://)?` + guid + `$") ?
+			dyn([aud, aud.startsWith("api://") ? aud.substring(6) : "api://" + aud]) : aud)`,
 		mapClient:      `claims.?azp.or(claims.?appid)`,
 		mapScopes:      `claims.?scp`,
 		mapTokenID:     `claims.?uti`,

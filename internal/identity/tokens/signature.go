@@ -53,9 +53,10 @@ func (v *Verifier) verify(ctx context.Context, raw string, now time.Time) (*veri
 	if issuer == nil {
 		return nil, unknownIssuer()
 	}
-	keys := issuer.keys.current(ctx, now)
+	source := issuer.keysOf(name)
+	keys := source.current(ctx, now)
 	if !keys.signed(jws) {
-		keys = issuer.keys.newer(ctx, now, keys)
+		keys = source.newer(ctx, now, keys)
 		switch {
 		case ctx.Err() != nil:
 			return nil, ctx.Err()
@@ -69,7 +70,7 @@ func (v *Verifier) verify(ctx context.Context, raw string, now time.Time) (*veri
 	if err != nil {
 		return nil, err
 	}
-	e.source, e.signedBy = issuer.keys, keys
+	e.source, e.signedBy = source, keys
 	return e, nil
 }
 

@@ -41,7 +41,7 @@ func (v *Verifier) Providers() []Provider {
 	}
 	var providers []Provider
 	for name, t := range v.issuers {
-		if t.People != nil && len(t.People.Clients) > 0 && CheckURL(name) == nil {
+		if name == t.Issuer.Issuer && t.People != nil && len(t.People.Clients) > 0 && CheckURL(name) == nil {
 			providers = append(providers, Provider{name, t.SubjectPrefix, t, v})
 		}
 	}

@@ -81,17 +81,19 @@ func New(issuers []Issuer, previous *Verifier, options Options) (*Verifier, erro
 	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
 	v := &Verifier{issuers: make(map[string]*trusted, len(issuers)), minter: options.Minter, now: options.Now}
 	for _, issuer := range issuers {
-		if v.minter.issues(issuer.Issuer) || issuer.Issuer == identity.KeyIssuer {
-			return nil, fmt.Errorf("issuer %s is the name under which this server delegates; remove it", issuer.Issuer)
-		}
 		t, err := trust(issuer, issuers, previous.issuer(issuer.Issuer), options)
 		if err != nil {
 			return nil, fmt.Errorf("issuer %s: %w", issuer.Issuer, err)
 		}
-		if v.issuers[issuer.Issuer] != nil {
-			return nil, fmt.Errorf("issuer %s is listed twice", issuer.Issuer)
+		for _, name := range issuer.Names() {
+			if v.minter.issues(name) || name == identity.KeyIssuer {
+				return nil, fmt.Errorf("issuer %s is the name under which this server delegates; remove it", name)
+			}
+			if v.issuers[name] != nil {
+				return nil, fmt.Errorf("issuer %s is listed twice", name)
+			}
+			v.issuers[name] = t
 		}
-		v.issuers[issuer.Issuer] = t
 	}
 	v.cache = otter.Must(&otter.Options[string, *verified]{
 		MaximumWeight: cacheBytes,
@@ -108,6 +110,14 @@ func (v *Verifier) issuer(name string) *trusted {
 		return nil
 	}
 	return v.issuers[name]
+}
+
+// ScopePrefix returns what a client must put before a scope when it asks an issuer for a token with this audience.
+func (v *Verifier) ScopePrefix(issuer, audience string) identity.ScopePrefix {
+	if t := v.issuer(issuer); t != nil {
+		return t.scopePrefix(audience)
+	}
+	return ""
 }
 
 // Verify returns what raw says, if it is valid now for one of the audiences. The error is an *Invalid, an Unavailable

@@ -27,8 +27,10 @@ func Evaluation(ctx context.Context, service *authorize.Service, caller *identit
 	if r.err != nil {
 		return nil, r.err
 	}
-	req, err := q.request(service.Policy())
-	if err != nil {
+	req, err := q.request(service.Policy(), service.Credentials().SubjectTypes)
+	if errors.Is(err, errNotAPerson) {
+		return appendUndecided(nil, err)
+	} else if err != nil {
 		return nil, err
 	}
 	res, err := service.Decide(ctx, caller, req)
@@ -39,7 +41,7 @@ func Evaluation(ctx context.Context, service *authorize.Service, caller *identit
 }
 
 // Evaluations answers an Access Evaluations request, which it takes apart as it reads. An item that lacks a required
-// member is denied in its place; any other mistake fails the whole request before anything is spent.
+// member, or whose subject is no person, is denied in its place; any other mistake fails the whole request before anything is spent.
 func Evaluations(ctx context.Context, service *authorize.Service, caller *identity.Caller, body *structpb.Struct) ([]byte, error) {
 	var r reader
 	top := object{members: body.GetFields()}
@@ -62,13 +64,14 @@ func Evaluations(ctx context.Context, service *authorize.Service, caller *identi
 		incomplete []error // For each item to be answered: nil when it is in the batch.
 		stopped    bool
 		current    = service.Policy()
+		people     = service.Credentials().SubjectTypes
 	)
 	for i, item := range items {
 		q := r.question(r.asObject(item, fmt.Sprintf("evaluations.%d.", i)))
 		if stopped {
 			continue
 		}
-		req, err := q.over(defaults).request(current)
+		req, err := q.over(defaults).request(current, people)
 		if incomplete = append(incomplete, err); err == nil {
 			batch.Requests = append(batch.Requests, req)
 		} else {
@@ -109,8 +112,7 @@ func answers(incomplete []error, decisions []*pdpv1.Decision, stopsAt func(bool)
 		permitted := false
 		switch {
 		case missing != nil:
-			out, err = jsontext.AppendQuote(append(out, `{"decision":false,"context":{"error":{"status":400,"message":`...), missing.Error())
-			out = append(out, "}}}"...)
+			out, err = appendUndecided(out, missing)
 		case len(decisions) == 0:
 			err = errors.New("the batch ended before a decision that stops it")
 		default:
@@ -126,6 +128,12 @@ func answers(incomplete []error, decisions []*pdpv1.Decision, stopsAt func(bool)
 		}
 	}
 	return append(out, "]}"...), nil
+}
+
+// appendUndecided denies an evaluation that could not be put to the policy.
+func appendUndecided(out []byte, why error) ([]byte, error) {
+	out, err := jsontext.AppendQuote(append(out, `{"decision":false,"context":{"error":{"status":400,"message":`...), why.Error())
+	return append(out, "}}}"...), err
 }
 
 func granted(d *pdpv1.Decision) bool { return d.GetOutcome() == pdpv1.Outcome_OUTCOME_GRANTED }

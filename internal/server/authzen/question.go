@@ -2,7 +2,9 @@ package authzen
 
 import (
 	"cmp"
+	"errors"
 	"maps"
+	"slices"
 	"strconv"
 	"sync"
 
@@ -26,8 +28,8 @@ type question struct {
 // In each entity, lacks names the first required member that is missing.
 type (
 	subject struct {
-		lacks   string
-		message *pdpv1.Subject
+		lacks, kind string
+		message     *pdpv1.Subject
 	}
 	action struct {
 		lacks, name string
@@ -80,7 +82,7 @@ func (r *reader) required(entity object, name string, lacks *string) string {
 
 func (r *reader) subject(entity object) *subject {
 	s := &subject{message: new(pdpv1.Subject)}
-	r.required(entity, "type", &s.lacks)
+	s.kind = r.required(entity, "type", &s.lacks)
 	s.message.Id = r.required(entity, "id", &s.lacks)
 	properties := r.object(entity, "properties")
 	s.message.Roles = r.texts(properties, "roles")
@@ -151,10 +153,16 @@ func (q question) over(defaults question) question {
 	}
 }
 
-// request fails only when a required member is missing.
-func (q question) request(p *policy.Policy) (*pdpv1.DecideRequest, error) {
+// errNotAPerson denies a subject of another type. Its id may equal a person's, and must not get that person's grants.
+var errNotAPerson = errors.New("subject.type is not one of the types that are people; the server's authzen.subject_types lists them")
+
+// request fails when a required member is missing, and with errNotAPerson when the subject's type is not among people.
+func (q question) request(p *policy.Policy, people []string) (*pdpv1.DecideRequest, error) {
 	if lacks := q.lacks(); lacks != "" {
 		return nil, fault.InvalidArgument.Errorf("%s is required", lacks)
+	}
+	if !slices.Contains(people, q.subject.kind) {
+		return nil, errNotAPerson
 	}
 	req := &pdpv1.DecideRequest{
 		Subject: q.subject.message, Permission: q.resource.kind + "." + q.action.name,

@@ -3,6 +3,7 @@ package authzen
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"slices"
 
 	"google.golang.org/protobuf/types/known/structpb"
@@ -21,9 +22,11 @@ func SearchAction(ctx context.Context, service *authorize.Service, caller *ident
 	if r.err != nil {
 		return nil, r.err
 	}
-	current := service.Policy()
+	current, people := service.Policy(), service.Credentials().SubjectTypes
 	q.action = new(action)
-	if _, err := q.request(current); err != nil {
+	if _, err := q.request(current, people); errors.Is(err, errNotAPerson) {
+		return []byte(`{"results":[]}`), nil
+	} else if err != nil {
 		return nil, err
 	}
 
@@ -33,7 +36,7 @@ func SearchAction(ctx context.Context, service *authorize.Service, caller *ident
 		for _, permission := range resource.Permissions {
 			if caller.MayAsk(permission.Name) {
 				q.action.name = permission.Action
-				req, _ := q.request(current) // Nothing is lacking.
+				req, _ := q.request(current, people) // Nothing is lacking.
 				req.DryRun = new(true)
 				requests, largest = append(requests, req), max(largest, req.SizeVT())
 			}
