@@ -116,7 +116,7 @@ func (s *Service) list(ctx context.Context, p *policy.Policy, caller *identity.C
 	l.access = decide.Access(p, &asked, permissions, now)
 	for i, a := range l.access {
 		if a.GetAccess() != pdpv1.Access_ACCESS_NEVER && w.missingClaim(p, permissions[i], nil) != nil {
-			a.Access = pdpv1.Access_ACCESS_NEVER
+			a.Access, a.MayNeedApproval = pdpv1.Access_ACCESS_NEVER, false
 		}
 	}
 	return l, nil

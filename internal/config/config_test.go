@@ -45,7 +45,8 @@ func TestDefaultsStayOnLoopbackAndBesideTheFile(t *testing.T) {
 	got := mustLoad(t, dir, minimal)
 	got.Keys = nil
 	want := &config.Config{
-		Listen: "127.0.0.1:8470", Policy: filepath.Join(dir, "policy"),
+		SubjectTypes: []string{"user", "identity"},
+		Listen:       "127.0.0.1:8470", Policy: filepath.Join(dir, "policy"),
 		DataDir: filepath.Join(dir, ".pdp"), Limits: quota.Defaults(),
 		Audit:      config.Audit{ArchiveDir: filepath.Join(dir, ".pdp", "archive")},
 		SecretFile: filepath.Join(dir, ".pdp", "secret"), MaxStaleness: time.Minute, StopTimeout: 25 * time.Second,
@@ -82,7 +83,8 @@ keys:
 	crlf := strings.NewReplacer("\n", "\r\n").Replace
 	dir := t.TempDir()
 	want := &config.Config{
-		Listen: config.DefaultListen, PublicURL: "https://pdp.example.com", Policy: filepath.Join(dir, "règles"),
+		SubjectTypes: []string{"user", "identity"},
+		Listen:       config.DefaultListen, PublicURL: "https://pdp.example.com", Policy: filepath.Join(dir, "règles"),
 		DataDir: filepath.Join(dir, ".pdp"), SecretFile: filepath.Join(dir, "s"), Limits: quota.Defaults(), MaxStaleness: time.Minute, StopTimeout: 25 * time.Second,
 		Redis: &redis.Config{URL: "redis://127.0.0.1:6379", MinReplicas: new(0)},
 		Keys: []identity.Key{

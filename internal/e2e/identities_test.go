@@ -78,7 +78,7 @@ rules:
 		}
 	}
 
-	card := guard.Post("/pdp.v1.DecisionService/RenderCard", `{"card": {"skills": [{"id": "s"}], "supportedInterfaces": [{}]}, "skills": {"s": {"permission": "bill.pay"}}}`)
+	card := guard.Post("/pdp.v1.DecisionService/RenderCard", `{"card": {"skills": [{"id": "s"}], "url": "https://agent.example"}, "skills": {"s": {"permission": "bill.pay"}}}`)
 	for what, text := range map[string]string{
 		"challenge": ask("other").GetRefusal().GetWwwAuthenticate(), "card": card.Body,
 		"metadata": anyone.Get("/.well-known/oauth-protected-resource/mcp").Body,

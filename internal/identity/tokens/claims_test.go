@@ -121,7 +121,7 @@ func TestAPersonsTokenReachesTheirTenantAlone(t *testing.T) {
 	check(t, err)
 	want := &identity.Caller{
 		Can: []identity.Capability{identity.Audit, identity.Admin}, Tenants: []string{""}, TokenID: "t1", Expires: r.Now().Add(time.Hour),
-		Person: &identity.Person{ID: "corp:dana", Roles: []string{"security", "operator"}},
+		Person: &identity.Person{ID: "corp:dana", Roles: []string{"security", "operator"}, TenantUnknown: true},
 	}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)
