@@ -70,6 +70,9 @@ func (p *projector) object(object *structpb.Struct, keep *policy.Keep) {
 func (p *projector) entry(name string, v *structpb.Value, keep *policy.Keep) {
 	entry := p.open(1)
 	p.text(1, name)
+	if keep.Masked && schema.TypeOf(v) == schema.Null {
+		keep = &policy.Keep{} // A mask would make a replay take the field for present, and rules do not.
+	}
 	p.value(2, v, keep)
 	p.close(entry)
 }

@@ -116,7 +116,7 @@ func IDText(v *structpb.Value) string {
 // bind points the conditions at one permission's objects.
 func (e *evaluation) bind(permission *policy.Permission, data, arguments *structpb.Struct) {
 	e.vars.Data = condition.Object{Struct: data, Shape: permission.Resource.Shape}
-	e.vars.Arguments = condition.Object{Struct: arguments, Shape: permission.Arguments.Shape, Defaults: true}
+	e.vars.Arguments = condition.Object{Struct: arguments, Shape: permission.Arguments.Shape, Arguments: true}
 }
 
 // holds tries a rule whose roles select the subject. It stops at the first error.

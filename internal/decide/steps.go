@@ -62,7 +62,16 @@ func (e *evaluation) located(permission *policy.Permission) bool {
 	if r.IntegerTenant {
 		tenant = IDText(field)
 	}
-	return tenant != "" && tenant == e.request.Subject.GetTenant() ||
+	if tenant == "" {
+		// Refuse gives a remote caller the same words for this as for an instance that does not exist.
+		want := "a string"
+		if r.IntegerTenant {
+			want = "an integer"
+		}
+		return e.find(pdpv1.ReasonCode_REASON_CODE_TENANT_MISMATCH, "",
+			"The instance names no tenant: data.", r.TenantField, ", the resource's tenant_field, is missing, empty or not ", want, ".")
+	}
+	return tenant == e.request.Subject.GetTenant() ||
 		e.find(pdpv1.ReasonCode_REASON_CODE_TENANT_MISMATCH, "", "The instance is not in the subject's tenant.")
 }
 
@@ -71,7 +80,7 @@ func (e *evaluation) valid(permission *policy.Permission, data, arguments *struc
 	var ofData []schema.Misfit
 	if !permission.Collection {
 		if !e.data.done {
-			e.data = validation{true, permission.Resource.Schema.Validate("data", data)}
+			e.data = validation{true, permission.Resource.Schema.ValidateFacts("data", data)}
 		}
 		ofData = e.data.misfits
 	} else if len(data.GetFields()) > 0 {
@@ -82,8 +91,8 @@ func (e *evaluation) valid(permission *policy.Permission, data, arguments *struc
 
 func (e *evaluation) surroundingMisfits() []schema.Misfit {
 	if !e.surroundings.done {
-		e.surroundings = validation{true, append(e.policy.Context.Validate("context", e.request.Context),
-			e.policy.Attributes.Validate("subject.attributes", e.vars.Subject.Attributes.Struct)...)}
+		e.surroundings = validation{true, append(e.policy.Context.ValidateContext(e.request.Context),
+			e.policy.Attributes.ValidateFacts("subject.attributes", e.vars.Subject.Attributes.Struct)...)}
 	}
 	return e.surroundings.misfits
 }

@@ -101,7 +101,7 @@ func (l *loader) attributes(n *yamldoc.Node) *structpb.Struct {
 		l.Errorf(n.Pos, "these attributes are not JSON: %v", err)
 		return nil
 	}
-	for _, misfit := range l.policy.Attributes.Validate("attributes", value.GetStructValue()) {
+	for _, misfit := range l.policy.Attributes.ValidateFacts("attributes", value.GetStructValue()) {
 		if !misfit.Missing {
 			l.Errorf(n.Pos, "this does not fit the subject's schema: %s", misfit.Message)
 		}

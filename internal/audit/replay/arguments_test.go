@@ -25,3 +25,29 @@ rules:
 		t.Errorf("%+v", found)
 	}
 }
+
+func TestANewSchemaOfArgumentsIsPutToWhatWasRecorded(t *testing.T) {
+	const mail = `
+version: 1
+resources:
+  mail: {actions: {send: {collection: true, arguments: {properties: {to: {default: null}, cc: {x-audit: true}, body: {}}}}}}
+rules:
+  - {id: all, effect: allow, permissions: ["*"]}
+  - {id: nobody, effect: deny, permissions: [mail.send], when: has(arguments.to)}
+`
+	for name, c := range map[string]struct{ arguments, from, to, want string }{
+		"a_recorded_name_is_no_longer_declared":    {"{cc: 1}", " cc: {x-audit: true},", "", "changed"},
+		"a_name_that_was_not_sent_does_not_matter": {"{}", " cc: {x-audit: true},", "", "unchanged"},
+		"an_unrecorded_name_may_have_been_sent":    {"{}", ", body: {}", "", "doubted"},
+		"a_further_name_changes_nothing":           {"{body: 1}", "body: {}", "body: {}, bcc: {}", "unchanged"},
+		"a_null_default_is_taken_away":             {"{to: null}", "default: null", "", "changed"},
+	} {
+		w := newWorld(t, decidetest.ParsePolicy(t, mail))
+		w.decide(t, decidetest.ParseRequest(t, "subject: {id: ana}, permission: mail.send, arguments: "+c.arguments))
+		found, err := Run(w.blocks(t), decidetest.ParsePolicy(t, strings.Replace(mail, c.from, c.to, 1)), Options{})
+		must(t, err)
+		if !map[string]bool{"changed": found.Changed == 1, "unchanged": found.Unchanged == 1, "doubted": len(found.Doubts) == 1}[c.want] {
+			t.Errorf("%s: %+v", name, found)
+		}
+	}
+}

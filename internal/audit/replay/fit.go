@@ -20,6 +20,9 @@ type fit struct {
 	same, complete bool
 	// visible is the part that can be checked on a record. Nil checks nothing.
 	visible *schema.Schema
+	// shape is that of the whole schema, and declared the only top-level names that it lets pass.
+	shape    *schema.Shape
+	declared *schema.Declared
 	// hidden are the places of which it asks something new, and that records do not keep whole.
 	hidden [][]string
 }
@@ -29,6 +32,7 @@ type document = map[string]any
 // fitOf divides a schema. old is nil if there was none.
 func fitOf(old, candidate *schema.Schema, keep *policy.Keep) *fit {
 	d := divider{root: checksIn(candidate), oldRoot: checksIn(old)}
+	d.shape = candidate.Shape
 	d.same, d.complete = old != nil && reflect.DeepEqual(d.oldRoot, d.root), keepsAllFields(keep, map[*policy.Keep]bool{})
 	switch {
 	case d.complete:
@@ -51,6 +55,32 @@ func fitOf(old, candidate *schema.Schema, keep *policy.Keep) *fit {
 		}
 	}
 	return &d.fit
+}
+
+// close is for an object whose top-level names must be declared. A record may not show a name that was let in before.
+func (f *fit) close(old, candidate *schema.Schema) {
+	if f.declared = candidate.Declared; f.same || f.complete {
+		return
+	}
+	var before *schema.Declared
+	if old != nil {
+		before = old.Declared
+	}
+	lost, listed := f.declared.Lost(before)
+	if !listed {
+		f.hidden = append(f.hidden, nil)
+	}
+	for _, name := range lost {
+		f.hidden = append(f.hidden, []string{name})
+	}
+}
+
+// refuses reports whether what a record shows of one of its objects is enough to break the schema.
+func (f *fit) refuses(object int, value *structpb.Struct) bool {
+	if object != inArguments {
+		value = f.shape.WithoutNulls(value)
+	}
+	return f.visible != nil && len(f.visible.Validate(paths[object], value)) > 0 || len(f.declared.Check(paths[object], value)) > 0
 }
 
 var (

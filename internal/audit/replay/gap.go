@@ -93,7 +93,7 @@ func (n *need) inValue(keep *policy.Keep, v *structpb.Value) gap {
 	switch {
 	case keep == nil:
 		return gap{n.path, NotRecorded}
-	case v == nil || n.tested:
+	case v == nil || n.tested || schema.TypeOf(v) == schema.Null:
 		return gap{}
 	case keep.Masked, keep.Expected != 0 && isMask(v):
 		return gap{n.path, Masked}
@@ -107,7 +107,6 @@ func (n *need) inValue(keep *policy.Keep, v *structpb.Value) gap {
 				return g
 			}
 		}
-	case schema.Null:
 	default:
 		if !keep.Value && (n.whole || len(n.below) > 0) {
 			return gap{n.path, OnlyPresent}

@@ -72,6 +72,9 @@ func newPlan(old, p *policy.Policy, name string, checker *condition.Checker) *pl
 			continue
 		}
 		pl.fits[i] = fitOf(before[i], s, pl.keeps[i])
+		if i == inArguments || i == inContext {
+			pl.fits[i].close(before[i], s)
+		}
 		pl.same = pl.same && pl.fits[i].same
 	}
 	pl.sameDefaults = was != nil && sameDefaults(was.Arguments.Shape, is.Arguments.Shape, map[[2]*schema.Shape]bool{})
@@ -114,7 +117,8 @@ func sameDefaults(a, b *schema.Shape, seen map[[2]*schema.Shape]bool) bool {
 	}
 	seen[[2]*schema.Shape{a, b}] = true
 	same := func(a, b *schema.Shape) bool { return sameDefaults(a, b, seen) }
-	return proto.Equal(a.Default, b.Default) && same(a.Items, b.Items) && same(a.Rest, b.Rest) && maps.EqualFunc(a.Fields, b.Fields, same)
+	return proto.Equal(a.Default, b.Default) && a.NullDefault == b.NullDefault &&
+		same(a.Items, b.Items) && same(a.Rest, b.Rest) && maps.EqualFunc(a.Fields, b.Fields, same)
 }
 
 func (pl *plan) needsOf(e *condition.Expr, checker *condition.Checker) (found needs) {

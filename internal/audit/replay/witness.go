@@ -259,7 +259,7 @@ func (w *witness) valid(object int, value *structpb.Struct) bool {
 	if w.absent[object] != "" {
 		return f.same && !misfitted || w.guess(gap{name, w.absent[object]}, nil)
 	}
-	if f.visible != nil && len(f.visible.Validate(name, value)) > 0 {
+	if f.refuses(object, value) {
 		return false
 	}
 	g := f.gap(name, w.keeps[object], value)

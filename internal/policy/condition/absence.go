@@ -1,18 +1,14 @@
 package condition
 
 import (
-	"strings"
-
 	"cel.dev/cel-go/common/ast"
 	"cel.dev/cel-go/common/operators"
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
 	"cel.dev/cel-go/common/types/traits"
-
-	"github.com/agentpdp/agentpdp/internal/policy/schema"
 )
 
-// This file warns of conditions that misjudge a field which is absent or null.
+// This file finds conditions that misjudge a field which is absent or null.
 
 // uses counts how often an expression tests for a place's presence, compares it with null, and otherwise reads it.
 type uses struct{ presence, nullTests, values int }
@@ -47,12 +43,23 @@ func (a *analyser) countUse(x ast.NavigableExpr) {
 
 func comparedWithNull(x ast.NavigableExpr) bool {
 	parent, ok := x.Parent()
-	if !ok {
-		return false
+	return ok && testedForNull(parent) != nil
+}
+
+// refusePresentNull is for has(a.b) && a.b == null, which never holds, and so would silently switch off a deny rule.
+func (a *analyser) refusePresentNull(x ast.Expr) {
+	args := x.AsCall().Args()
+	if x.AsCall().FunctionName() != operators.LogicalAnd || args[1].AsCall().FunctionName() != ours+operators.Equals {
+		return
 	}
-	call := parent.AsCall()
-	return comparisons[strings.TrimPrefix(call.FunctionName(), ours)] &&
-		(call.Args()[0].AsLiteral() == types.NullValue || call.Args()[1].AsLiteral() == types.NullValue)
+	test, compared := args[0], testedForNull(args[1])
+	if test.AsCall().FunctionName() == operators.LogicalAnd {
+		test = test.AsCall().Args()[1]
+	}
+	if s, located := a.spots[test.ID()]; located && isTest(test) && compared != nil && a.spots[compared.ID()].text == s.text {
+		a.refuse(test, "has() is never true of a null, so this cannot hold; write !has(%s) for a field that is absent or null, "+
+			"or read the field with .? and compare its orValue() with null", s.text)
+	}
 }
 
 func (a *analyser) doubtAbsence(x ast.NavigableExpr) {
@@ -68,8 +75,6 @@ func (a *analyser) doubtAbsence(x ast.NavigableExpr) {
 	case s.shape == nil || !testsPresence(x):
 	case usual != nil && !s.filledIn():
 		a.refuse(x, "%s defaults to %s in its schema, and a rule sees only the defaults of arguments; %s", s.text, cut(show(usual)), guardFor(s))
-	case s.declared()&schema.Null != 0 && u.values+u.nullTests == 0:
-		a.warn(x, "%s may be null, which counts as present; test %[1]s != null as well", s.text)
 	}
 }
 
@@ -145,9 +150,7 @@ func (a *analyser) doubtBothEmpty(left, right ast.Expr) {
 		same(fallback(left), fallback(right)) && a.defaultOf(left) == nil && a.defaultOf(right) == nil
 	switch {
 	case l.shape == nil || r.shape == nil || lUses.values+rUses.values > 2:
-	case l.declared()&r.declared()&schema.Null != 0 && lUses.nullTests+rUses.nullTests == 0:
-		a.warn(left, "%s and %s may both be null, and are then equal; test %[1]s != null as well", l.text, r.text)
 	case bothOptional && lUses.presence+rUses.presence+lUses.nullTests+rUses.nullTests == 0:
-		a.refuse(left, "%s and %s may both be absent, and are then equal; test has(%[1]s) as well", l.text, r.text)
+		a.refuse(left, "%s and %s may both be absent or null, and are then equal; test has(%[1]s) as well", l.text, r.text)
 	}
 }

@@ -81,6 +81,7 @@ func (a *analyser) run() {
 		a.record(x)
 		a.doubt(x)
 		a.doubtAbsence(x)
+		a.refusePresentNull(x)
 	}
 	for _, text := range slices.Sorted(maps.Keys(a.optional)) {
 		if x := a.optional[text]; !a.guarded[text] {

@@ -80,6 +80,7 @@ func (c Constants) Compile(source string) (*Expr, []Issue) {
 		}
 		loops = loops || x.Kind() == ast.ComprehensionKind
 	}))
+	showNulls(checked.NativeRep())
 	bind(checked.NativeRep())
 	hoist(checked.NativeRep())
 	if e.program, err = env.Program(checked, programOptions(env, loops)...); err != nil {
@@ -127,26 +128,32 @@ func (e *Expr) eval(vars *Vars) (ref.Val, error) {
 	_, cancelled := errors.AsType[interpreter.EvalCancelledError](err)
 	refusal, refused := errors.AsType[typed.Error](err)
 	field, missing := strings.CutPrefix(err.Error(), "no such key: ")
+	null, readsNull := errors.AsType[nullArgumentError](err)
 	switch {
 	case cancelled || errors.Is(err, errTooCostly):
 		return nil, &Error{errTooCostly.Error(), err}
 	case refused:
 		return nil, &Error{refusal.Error(), err}
+	case readsNull:
+		return nil, &Error{null.Error() + e.nullNote(null.name), err}
+	case missing && e.names[field] && field == vars.null:
+		text := fmt.Sprintf("the field %q is null, which counts as absent; test it with has() first", field)
+		return nil, &Error{text, errors.New(text)}
 	case missing && e.names[field]:
 		return nil, &Error{fmt.Sprintf("the field %q is missing", field), err}
 	case missing:
 		return nil, &Error{"a key is missing", err}
 	default:
-		return nil, &Error{"an operation failed on the values given" + e.nullNote(vars), err}
+		return nil, &Error{"an operation failed on the values given", err}
 	}
 }
 
-// nullNote names the likely cause of a failure. A name that the expression does not spell may be data, and is left out.
-func (e *Expr) nullNote(vars *Vars) string {
-	if vars.null == "" || !e.names[vars.null] {
+// nullNote names a null argument. A name that the expression does not spell may be data, and is left out.
+func (e *Expr) nullNote(name string) string {
+	if name == "" || !e.names[name] {
 		return ""
 	}
-	return fmt.Sprintf(" (the field %q is null)", vars.null)
+	return fmt.Sprintf(" (the argument is %q)", name)
 }
 
 // Holds evaluates a condition. A nil one holds.
@@ -160,7 +167,7 @@ func (e *Expr) Holds(vars *Vars) (bool, error) {
 	}
 	holds, ok := value.(types.Bool)
 	if !ok {
-		return false, &Error{text: "its value is neither true nor false" + e.nullNote(vars)}
+		return false, &Error{text: "its value is neither true nor false"}
 	}
 	return bool(holds), nil
 }
@@ -177,7 +184,7 @@ func (e *Expr) Cost(vars *Vars) (float64, error) {
 	cost, ok := asFloat(value)
 	switch {
 	case !ok || math.IsNaN(cost) || math.IsInf(cost, 0):
-		return 0, &Error{text: "its value is not a finite number" + e.nullNote(vars)}
+		return 0, &Error{text: "its value is not a finite number"}
 	case cost < 0:
 		return 0, &Error{text: "its value is negative"}
 	}

@@ -98,8 +98,8 @@ math.greatest(data.n, data.x) == 3 && math.abs(data.x) == 2 && math.least(data.i
 data.s.lowerAscii().startsWith("sec") && data.s.matches("^S") && matches(data.s, data.s) && data.s.indexOf("C") == 2
 data.s.replace("E", "") == "SCRT" && data.tags.sort().join(",") == "a,b" && data.tags.join() == "ba" && data.s.lastIndexOf("E", 2) == 1
 data.tags.distinct().size() == 2 && data.tags + ["c"] == ["b", "a", "c"] && "%s".format([data.s]) == data.s
-!has(data.absent) && has(data.nothing) && !data.?absent.orValue(false) && !has(data.owner.nick) && !("usd" in data.totals)
-data.nothing == null && data.nothing != 0 && data.owner != null && data.?owner.id == optional.of("ana")
+!has(data.absent) && !has(data.nothing) && !data.?absent.orValue(false) && !has(data.owner.nick) && !("usd" in data.totals)
+data.nothing == null && !(data.nothing != null) && data.owner != null && data.?owner.id == optional.of("ana")
 data["owner"]["id"] == subject.id && data[?"absent"].orValue(true) && data.totals["eur"] == 2 && .data.yes
 data.lines.exists(l, l.qty > 4.5) && data.lines.map(l, l.qty * 2) == [2, 10] && data.totals.all(k, data.totals[k] == 2)
 data.lines.filter(l, l.qty > 1).size() == 1 && data.ints.exists_one(i, i == 2.0) && data.ints.exists(data, data == 1)
@@ -170,20 +170,6 @@ sets.intersects(data.odds, ["7"])`) {
 			if _, ok := errors.AsType[*Error](err); holds || !ok || strings.Contains(err.Error(), "SECRET") {
 				t.Errorf("%s: got %v, %v", source, holds, err)
 			}
-		}
-	}
-}
-
-func TestAnErrorNamesTheFieldThatWasNull(t *testing.T) {
-	scope, vars := fixture(t)
-	vars.Data.Struct.Fields["any"], _ = structpb.NewValue(map[string]any{"SECRET": nil, "flag": nil})
-	for source, want := range map[string]string{
-		"has(data.nothing) && data.nothing > 5": `an operation failed on the values given (the field "nothing" is null)`,
-		"data.any.?flag.orValue(false)":         `its value is neither true nor false (the field "flag" is null)`,
-		"data.any[data.s] > 5":                  "an operation failed on the values given",
-	} {
-		if _, err := checkedExpr(t, scope, source).Holds(vars); err == nil || err.Error() != want {
-			t.Errorf("%s: got %v", source, err)
 		}
 	}
 }

@@ -77,7 +77,7 @@ func (callCosts) CallCost(function, _ string, args []ref.Val, _ ref.Val) *uint64
 		}
 	case function == "startsWith", function == "endsWith":
 		cost += min(weight(args[0]), weight(args[1]))
-	case function == "size" && args[0].Type() != types.StringType, function == "dyn":
+	case function == "size" && args[0].Type() != types.StringType, function == "dyn", function == withNullsCall:
 	case function == operators.Add:
 		cost += weight(args[last]) // Only a loop's result, which grows in place, and other literal lists are added this way.
 	default:

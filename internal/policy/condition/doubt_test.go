@@ -56,16 +56,17 @@ func TestAConditionThatMisjudgesAValidRequestIsPointedOut(t *testing.T) {
 		`string(data.owner) == subject.id && data.price != "all"`:     "",
 		`type(data.to) == list ? "ceo" in data.to : data.to == "ceo"`: "",
 
-		`data.team == data.group`:                                                "warning: data.team and data.group may both be null",
-		`has(data.team) && data.team != data.group`:                              "warning: data.team and data.group may both be null",
+		`data.team == data.group`:                                                "",
+		`has(data.team) && data.team != data.group`:                              "",
 		`data.?home == data.?away`:                                               "mistake: data.home and data.away may both be absent",
 		`data.?home.orValue("") == data.?away.orValue("")`:                       "mistake: data.home and data.away may both be absent",
 		`data.group != null && data.team == data.group && data.code == data.day`: "",
 		`has(data.home) && data.?home == data.?away`:                             "",
 		`data.?home.orValue("a") == data.?away.orValue("b")`:                     "",
 
-		`has(data.signer)`:                                       "warning: data.signer may be null",
-		`!data.?signer.hasValue()`:                               "warning: data.signer may be null",
+		`has(data.signer)`:                                       "",
+		`!data.?signer.hasValue()`:                               "",
+		`has(data.signer) && data.signer == null`:                "mistake: has() is never true of a null",
 		`has(data.signer) && data.signer != null`:                "",
 		`has(data.home) && has(data.price) == has(data.balance)`: "",
 

@@ -19,6 +19,7 @@ import (
 const (
 	maxParts = 100
 	maxShown = 200
+	masked   = "[masked]"
 )
 
 // Explain evaluates the expression and each of its parts, even those that it would skip.
@@ -28,19 +29,28 @@ func (e *Expr) Explain(vars *Vars) []*pdpv1.Part {
 	}
 	var parts []*pdpv1.Part
 	for _, piece := range e.parts() {
-		part := &pdpv1.Part{Expression: piece.Text}
-		value, err := piece.eval(vars)
-		if failure, ok := errors.AsType[*Error](err); ok {
-			err = failure.Cause
-		}
-		if err != nil {
-			part.Error = cut(err.Error())
-		} else {
-			part.Value = cut(show(value))
-		}
-		parts = append(parts, part)
+		parts = append(parts, piece.explain(vars))
 	}
 	return parts
+}
+
+// explain masks any value for which a sensitive one was read, as a length or a comparison also gives some of it away.
+func (e *Expr) explain(vars *Vars) *pdpv1.Part {
+	part := &pdpv1.Part{Expression: e.Text}
+	vars.sensitive = false
+	value, err := e.eval(vars)
+	if err == nil {
+		// Showing an object reads what is in it, so the mark is looked at afterwards.
+		if part.Value = cut(show(value)); vars.sensitive {
+			part.Value = masked
+		}
+		return part
+	}
+	if failure, ok := errors.AsType[*Error](err); ok && !vars.sensitive {
+		err = failure.Cause
+	}
+	part.Error = cut(err.Error())
+	return part
 }
 
 // split returns the expression, then the operands of its calls from the outside in. Constants, and what a loop binds,
@@ -74,6 +84,7 @@ func (e *Expr) split() []*Expr {
 
 // show writes a value in CEL notation, or at least its first maxShown bytes.
 func show(value ref.Val) string {
+	value = withNulls(value)
 	iterable, ok := value.(traits.Iterable)
 	if optional, is := value.(*types.Optional); is && optional.HasValue() {
 		return "optional.of(" + show(optional.GetValue()) + ")"

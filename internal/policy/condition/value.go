@@ -3,7 +3,6 @@ package condition
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"math"
 	"reflect"
 	"slices"
@@ -21,8 +20,9 @@ import (
 type Object struct {
 	Struct *structpb.Struct
 	Shape  *schema.Shape
-	// Defaults has the defaults in Shape stand in for the fields that Struct lacks, at any depth.
-	Defaults bool
+	// Arguments says that the object states what a call is to do, and not facts. At any depth, the defaults in Shape then
+	// stand in for the fields that Struct lacks, and a null counts as absent only where the default is null.
+	Arguments bool
 
 	vars *Vars
 }
@@ -32,58 +32,91 @@ func (o *Object) in(vars *Vars) mapping[*Object] {
 	return mapping[*Object]{o}
 }
 
-func (o *Object) field(name string) (any, bool) {
+// look notes that an expression has asked the object for a field, or for AnyKey.
+func (o *Object) look(name string) {
 	if o.vars.Watcher != nil {
 		o.vars.Watcher.Look(name)
 	}
+	o.vars.sensitive = o.vars.sensitive || o.Shape.Is(schema.Sensitive)
+}
+
+// field gives an error, and false, for a null argument that does not count as absent. Were that found, has() would be true.
+func (o *Object) field(name string) (any, bool) {
+	o.look(name)
 	value, found := o.Struct.GetFields()[name]
-	if !found && o.Defaults {
+	if !found && o.Arguments {
 		value = o.Shape.DefaultOf(name)
 		found = value != nil
 	}
-	if !found {
+	switch {
+	case !found:
 		return nil, false
-	}
-	if _, null := value.GetKind().(*structpb.Value_NullValue); null {
+	case !isNull(value):
+		return place{o.Shape.Field(name), o.vars, o.Arguments}.convert(value), true
+	case o.nullIsAbsent(name):
 		o.vars.null = name
+		return nil, false
+	default:
+		return types.WrapErr(nullArgumentError{name}), false
 	}
-	return place{o.Shape.Field(name), o.vars, o.Defaults}.convert(value), true
 }
 
-// names is sorted so that a loop over a map gives the same answer every time.
-func (o *Object) names() []string {
-	if o.vars.Watcher != nil {
-		o.vars.Watcher.Look(AnyKey)
+func isNull(value *structpb.Value) bool {
+	_, null := value.GetKind().(*structpb.Value_NullValue)
+	return null
+}
+
+func (o *Object) nullIsAbsent(name string) bool {
+	field := o.Shape.Field(name)
+	return !o.Arguments || field != nil && field.NullDefault
+}
+
+func (o *Object) names() (_, unclear []string) { return o.list(false) }
+
+// list returns the names of the fields that are present, and those of the null arguments that do not count as absent. They
+// are sorted so that a loop over a map gives the same answer every time.
+func (o *Object) list(withNulls bool) (present, unclear []string) {
+	o.look(AnyKey)
+	key := listed{o.Struct, nil, o.Arguments, withNulls}
+	if o.Arguments {
+		key.shape = o.Shape
 	}
-	key := listed{o.Struct, nil}
-	if o.Defaults {
-		key.defaults = o.Shape
+	if names, known := o.vars.keys[key]; known {
+		return names.present, names.unclear
 	}
-	names, known := o.vars.keys[key]
-	if !known {
-		if o.vars.keys == nil {
-			o.vars.keys = map[listed][]string{}
+	fields := o.Struct.GetFields()
+	present = make([]string, 0, len(fields))
+	for name, value := range fields {
+		if withNulls || !isNull(value) {
+			present = append(present, name)
+		} else if !o.nullIsAbsent(name) {
+			unclear = append(unclear, name)
 		}
-		names = slices.Collect(maps.Keys(o.Struct.GetFields()))
-		if key.defaults != nil {
-			for name, field := range key.defaults.Fields {
-				if field.Default != nil {
-					names = append(names, name)
-				}
+	}
+	if key.shape != nil {
+		for name, field := range key.shape.Fields {
+			if field.Default != nil && fields[name] == nil {
+				present = append(present, name)
 			}
 		}
-		slices.Sort(names)
-		names = slices.Compact(names)
-		o.vars.keys[key] = names
 	}
-	return names
+	slices.Sort(present)
+	slices.Sort(unclear)
+	if o.vars.keys == nil {
+		o.vars.keys = map[listed]listing{}
+	}
+	o.vars.keys[key] = listing{present, unclear}
+	return present, unclear
 }
 
-// listed is an object whose names have been listed, with the shape whose defaults count among them, if any do.
+// listed is an object whose names have been listed, with all else that the list depends on.
 type listed struct {
-	object   *structpb.Struct
-	defaults *schema.Shape
+	object               *structpb.Struct
+	shape                *schema.Shape
+	arguments, withNulls bool
 }
+
+type listing struct{ present, unclear []string }
 
 var errLongNumber = errors.New("it reads a number that cannot be compared exactly, such as one beyond ±(2^53 − 1)")
 
@@ -91,8 +124,8 @@ var errLongNumber = errors.New("it reads a number that cannot be compared exactl
 type place struct {
 	shape *schema.Shape
 	vars  *Vars
-	// defaults is Object.Defaults.
-	defaults bool
+	// arguments is Object.Arguments.
+	arguments bool
 }
 
 // NativeToValue implements types.Adapter, for the items of a list.
@@ -104,6 +137,7 @@ func (p place) NativeToValue(value any) ref.Val {
 }
 
 func (p place) convert(value *structpb.Value) ref.Val {
+	p.vars.sensitive = p.vars.sensitive || p.shape.Is(schema.Sensitive)
 	if p.shape != nil && p.shape.Types&schema.TypeOf(value) == 0 && (p.vars.Watcher == nil || !p.vars.Watcher.StandsIn(value)) {
 		// A valid object can have such a field on a branch that does not declare it. Comparing it would give false, and
 		// so pass a deny rule. The whole evaluation fails, as CEL passes over an error inside a list or a map.
@@ -126,9 +160,9 @@ func (p place) convert(value *structpb.Value) ref.Val {
 		}
 		return types.Double(k.NumberValue)
 	case *structpb.Value_StructValue:
-		return mapping[*Object]{&Object{k.StructValue, p.shape, p.defaults, p.vars}}
+		return mapping[*Object]{&Object{k.StructValue, p.shape, p.arguments, p.vars}}
 	case *structpb.Value_ListValue:
-		return types.NewDynamicList(place{p.shape.Item(), p.vars, p.defaults}, k.ListValue.GetValues())
+		return types.NewDynamicList(place{p.shape.Item(), p.vars, p.arguments}, k.ListValue.GetValues())
 	default:
 		return types.NullValue
 	}
@@ -137,7 +171,8 @@ func (p place) convert(value *structpb.Value) ref.Val {
 // mapping makes a CEL map of anything with named fields. It is one pointer wide, so it costs no allocation.
 type mapping[T interface {
 	field(name string) (any, bool)
-	names() []string
+	// names returns those of the fields that are present, and those of the fields that are neither present nor absent.
+	names() (present, unclear []string)
 }] struct{ of T }
 
 var _ traits.Mapper = mapping[*Object]{}
@@ -170,10 +205,32 @@ func (m mapping[T]) Contains(key ref.Val) ref.Val {
 	return types.Bool(found)
 }
 
-func (m mapping[T]) Size() ref.Val { return types.Int(len(m.of.names())) }
+// all returns the names for an operation that needs every one. An unclear name fails the whole evaluation, because CEL
+// would take an error in a map's size to mean that two maps differ.
+func (m mapping[T]) all() []string {
+	present, unclear := m.of.names()
+	if object, ok := any(m.of).(*Object); ok && unclear != nil {
+		object.vars.misfit = nullArgumentError{unclear[0]}
+	}
+	return present
+}
 
+func (m mapping[T]) Size() ref.Val { return types.Int(len(m.all())) }
+
+// Iterator ends with an error for each unclear name.
 func (m mapping[T]) Iterator() traits.Iterator {
-	return types.NewStringList(types.DefaultTypeAdapter, m.of.names()).Iterator()
+	present, unclear := m.of.names()
+	if unclear == nil {
+		return types.NewStringList(types.DefaultTypeAdapter, present).Iterator()
+	}
+	keys := make([]ref.Val, 0, len(present)+len(unclear))
+	for _, name := range present {
+		keys = append(keys, types.String(name))
+	}
+	for _, name := range unclear {
+		keys = append(keys, types.WrapErr(nullArgumentError{name}))
+	}
+	return types.NewRefValList(types.DefaultTypeAdapter, keys).Iterator()
 }
 
 func (m mapping[T]) Type() ref.Type { return types.MapType }
@@ -181,7 +238,7 @@ func (m mapping[T]) Type() ref.Type { return types.MapType }
 // plain copies the top level into CEL's own map, for the operations that go over all of it anyway.
 func (m mapping[T]) plain() traits.Mapper {
 	fields := map[string]any{}
-	for _, name := range m.of.names() {
+	for _, name := range m.all() {
 		fields[name], _ = m.of.field(name)
 	}
 	return types.NewStringInterfaceMap(types.DefaultTypeAdapter, fields)

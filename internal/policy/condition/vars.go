@@ -22,11 +22,13 @@ type Vars struct {
 	Watcher Watcher
 
 	// keys holds the sorted keys of each object that a loop has gone over.
-	keys map[listed][]string
+	keys map[listed]listing
 	// misfit is set when an evaluation meets a value that is not of its declared type, or a number that it would have to round.
 	misfit error
-	// null names the last field in which an evaluation found null.
+	// null names the last field in which an evaluation found a null that counts as absent.
 	null string
+	// sensitive is set when an evaluation meets a value that is marked x-sensitive.
+	sensitive bool
 }
 
 // Watcher follows evaluations over objects that are known only in part, to learn which results can be relied on.
@@ -94,7 +96,9 @@ func (p *Person) field(name string) (any, bool) {
 	return nil, false
 }
 
-func (*Person) names() []string { return []string{"attributes", "id", "roles", "tenant"} }
+func (*Person) names() (_, unclear []string) {
+	return []string{"attributes", "id", "roles", "tenant"}, nil
+}
 
 func (a *Agent) field(name string) (any, bool) {
 	switch {
@@ -106,11 +110,11 @@ func (a *Agent) field(name string) (any, bool) {
 	return nil, false
 }
 
-func (a *Agent) names() []string {
+func (a *Agent) names() (_, unclear []string) {
 	if a.Kind == "" {
-		return []string{"id"}
+		return []string{"id"}, nil
 	}
-	return []string{"id", "kind"}
+	return []string{"id", "kind"}, nil
 }
 
 func fixedShape(fields map[string]*schema.Shape) *schema.Shape {

@@ -116,8 +116,10 @@ func (src *source) annotate(shape *Shape, s *jsonschema.Schema) {
 	if n := src.node(s).Get("format"); n != nil && shape.Format == "" {
 		shape.Format = n.Text
 	}
-	if n := src.node(s).Get("default"); n != nil && n.Kind != yamldoc.Null && shape.Default == nil {
-		shape.Default = valueOf(n)
+	if n := src.node(s).Get("default"); n != nil && shape.Default == nil {
+		if shape.NullDefault = n.Kind == yamldoc.Null; !shape.NullDefault {
+			shape.Default = valueOf(n)
+		}
 	}
 }
 

@@ -36,6 +36,8 @@ type plan struct {
 	names, rest, items *plan
 	prefix             []*plan
 	minItems, maxItems int
+	// text, when set, is the bounds on a number that is sent as text.
+	text *numberRange
 	// further is nil for most schemas.
 	further *further
 }
@@ -115,6 +117,7 @@ func (src *source) plan(s *jsonschema.Schema) *plan {
 		p.library = s
 		return p
 	}
+	p.text = src.boundText(s)
 	if slices.ContainsFunc(src.node(s).Fields, isDelegated) {
 		p.library = unplanned(s)
 	}
@@ -182,6 +185,7 @@ func (src *source) further(s *jsonschema.Schema) *further {
 // unplanned returns s without what a plan checks. It takes keywords away, so that one which is forgotten is checked twice.
 func unplanned(s *jsonschema.Schema) *jsonschema.Schema {
 	left := *s
+	left.Extensions = nil
 	left.Types, left.Ref, left.AllOf, left.AnyOf, left.OneOf, left.Not, left.If = nil, nil, nil, nil, nil, nil, nil
 	left.Required, left.Properties, left.PatternProperties, left.AdditionalProperties, left.PropertyNames = nil, nil, nil, nil, nil
 	left.Items, left.Items2020, left.PrefixItems, left.AdditionalItems, left.Contains = nil, nil, nil, nil, nil

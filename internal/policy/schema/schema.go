@@ -6,8 +6,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"net/url"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -26,6 +28,8 @@ type Schema struct {
 	// JSON is the schema with its keys sorted.
 	JSON  string
 	Shape *Shape
+	// Declared is the top-level names that arguments and a context may have.
+	Declared *Declared
 
 	compiled *jsonschema.Schema
 	plan     *plan
@@ -67,10 +71,13 @@ func (c *Compiler) Compile(n *yamldoc.Node) *Schema {
 	} else {
 		source := &source{
 			root: n, report: c.report, unsafe: cmp.Or(c.Unsafe, new(yamldoc.Report)),
-			nodes: map[*jsonschema.Schema]*yamldoc.Node{}, index: index{},
+			nodes: map[*jsonschema.Schema]*yamldoc.Node{}, index: index{}, ranges: map[*jsonschema.Schema]*numberRange{},
 		}
 		if s.Shape = source.rootShape(s.compiled); c.report.Count() == mistakes {
-			s.plan = source.rootPlan(s.compiled, s.JSON)
+			for _, part := range slices.Collect(maps.Keys(source.nodes)) {
+				source.boundText(part) // A plan does not reach the parts that it leaves to the library.
+			}
+			s.plan, s.Declared = source.rootPlan(s.compiled, s.JSON), source.declared(s.compiled)
 		}
 	}
 	if c.report.Count() > mistakes {
@@ -176,6 +183,7 @@ type source struct {
 	// required has each schema's own list, sorted.
 	required map[*jsonschema.Schema][]string
 	plans    map[*jsonschema.Schema]*plan
+	ranges   map[*jsonschema.Schema]*numberRange
 }
 
 func (src *source) node(s *jsonschema.Schema) *yamldoc.Node {

@@ -27,6 +27,8 @@ type Shape struct {
 	Format string
 	// Default is the value under `default`, unless that is null. Conditions see it in place of an omitted argument.
 	Default *structpb.Value
+	// NullDefault says that the default is null, so that a null argument means the same as an omitted one.
+	NullDefault bool
 	// Marks are those on this place; Within adds those anywhere below it.
 	Marks, Within Marks
 }

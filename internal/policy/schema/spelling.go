@@ -18,15 +18,20 @@ type otherCase struct{ *kind.Group }
 func Fold(name string) string { return strings.ToLower(strings.ToUpper(name)) }
 
 // ValidateArguments is Validate that also refuses a name which differs from a declared one only in case. A rule would take
-// that field for absent, and a tool that reads names as Go's encoding/json does would act on it.
+// that field for absent, and a tool that reads names as Go's encoding/json does would act on it. It refuses an undeclared
+// top-level name too.
 func (s *Schema) ValidateArguments(object *structpb.Struct) []Misfit {
 	const name = "arguments"
-	if misfits := s.Validate(name, object); misfits != nil {
+	var w walk
+	w.root(s.plan, object)
+	if misfits := s.misfits(name, &w); misfits != nil {
 		return misfits
 	}
 	path := s.Shape.miscasedField(object)
-	if path == nil {
+	if path == nil && w.allDeclared {
 		return nil
+	} else if path == nil {
+		return s.Declared.Check(name, object)
 	}
 	slices.Reverse(path)
 	return s.word(name, finding{path, otherCase{}})

@@ -3,7 +3,7 @@ package schema
 import "testing"
 
 func TestAnArgumentInAnotherCaseIsRefusedWhereverItIsDeclared(t *testing.T) {
-	s := mustCompile(t, `{properties: {amount: {type: number}, id: {}, ID: {}, kinds: {},
+	s := mustCompile(t, `{additionalProperties: true, properties: {amount: {type: number}, id: {}, ID: {}, kinds: {},
   lines: {type: array, items: {anyOf: [{properties: {sku: {}}}, {type: "null"}]}},
   byName: {additionalProperties: {properties: {limit: {}}}}}}`)
 	for arguments, want := range map[string]string{

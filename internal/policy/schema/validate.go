@@ -24,11 +24,20 @@ type Misfit struct {
 // Validate returns the first few ways in which object, called name, does not fit. A nil object is an empty one.
 func (s *Schema) Validate(name string, object *structpb.Struct) []Misfit {
 	var w walk
-	if s.plan.library == nil && s.plan.all == nil && s.plan.either == nil && s.plan.one == nil && s.plan.further == nil {
-		w.object(s.plan, object.GetFields())
+	w.root(s.plan, object)
+	return s.misfits(name, &w)
+}
+
+func (w *walk) root(p *plan, object *structpb.Struct) {
+	if p.library == nil && p.all == nil && p.either == nil && p.one == nil && p.further == nil {
+		w.allDeclared = w.object(p, object.GetFields())
 	} else {
-		w.value(s.plan, structpb.NewStructValue(object))
+		w.value(p, structpb.NewStructValue(object))
 	}
+}
+
+// misfits words what a walk over the object called name has found.
+func (s *Schema) misfits(name string, w *walk) []Misfit {
 	if w.stalled {
 		return []Misfit{{Message: name + " holds text that takes too long to match against the schema's pattern."}}
 	}
@@ -41,12 +50,14 @@ func (s *Schema) Validate(name string, object *structpb.Struct) []Misfit {
 	return slices.Compact(misfits[:min(len(misfits), maxFindings)])
 }
 
-// noteStall is deferred by whatever may match a pattern.
+// noteStall is deferred by whatever may match a pattern or call the library.
 func (w *walk) noteStall() {
-	switch r := recover(); r {
+	switch r := recover().(type) {
 	case nil:
-	case patternTimeout{}:
+	case patternTimeout:
 		w.stalled = true
+	case unclearNumber:
+		w.refuse(r)
 	default:
 		panic(r)
 	}
@@ -131,6 +142,8 @@ func demand(problem jsonschema.ErrorKind) string {
 			return "is not allowed"
 		}
 		return "must be " + k.want.String()
+	case unclearNumber:
+		return `has bounds, so a number in it must be finite and written plainly, as in "12.5"`
 	case otherCase:
 		return "must be spelt in that case"
 	case *kind.Enum:

@@ -22,6 +22,12 @@ type walk struct {
 	failed   bool
 	// stalled says that a pattern ran out of time, which ends the walk: no choice can be judged without its answer.
 	stalled bool
+	// refused says that a finding was made which no other branch can make good. That ends the walk too.
+	refused bool
+	// metNull says that the verdict may rest on a null field.
+	metNull bool
+	// allDeclared says that each top-level name is known to be under the schema's properties.
+	allDeclared bool
 	// tried holds the verdicts that took further tries, as a recursive choice would double its work at each level.
 	tried map[attempt]bool
 	tries int
@@ -48,7 +54,9 @@ func (w *walk) add(problem jsonschema.ErrorKind, path ...string) {
 	}
 }
 
-func (w *walk) done() bool { return w.failed || w.stalled || len(w.findings) == maxFindings }
+func (w *walk) done() bool {
+	return w.failed || w.stalled || w.refused || len(w.findings) == maxFindings
+}
 
 // under puts the findings from the first'th on below one more step.
 func (w *walk) under(first int, step string) {
@@ -70,7 +78,10 @@ func (w *walk) value(p *plan, v *structpb.Value) {
 		if !p.looksInside() {
 			return
 		}
-		v = jsonvalue.Peek(v)
+		v, w.metNull = jsonvalue.Peek(v), w.metNull || p.library != nil
+	}
+	if p.text != nil && t == String {
+		w.boundedText(p.text, v.GetStringValue())
 	}
 	if p.library != nil {
 		w.delegate(p.library, jsonvalue.Plain(v))
@@ -122,7 +133,7 @@ func (w *walk) further(f *further, v *structpb.Value) {
 		w.again(f.otherwise, v)
 	}
 	for _, dependent := range f.dependents {
-		if _, present := v.GetStructValue().GetFields()[dependent.name]; present {
+		if _, present := w.field(v.GetStructValue().GetFields(), dependent.name); present {
 			w.again(dependent.plan, v)
 		}
 	}
@@ -190,15 +201,16 @@ func (w *walk) fits(p *plan, v *structpb.Value) bool {
 	return fits
 }
 
-func (w *walk) object(p *plan, fields map[string]*structpb.Value) {
+// object reports whether each of the fields was found under the properties of p.
+func (w *walk) object(p *plan, fields map[string]*structpb.Value) bool {
 	for _, name := range p.required {
-		if _, present := fields[name]; !present {
+		if _, present := w.field(fields, name); !present {
 			w.add(&kind.Required{Missing: []string{name}})
 		}
 	}
 	found := 0
 	for _, f := range p.fields {
-		if v, present := fields[f.name]; present && !w.done() {
+		if v, present := w.field(fields, f.name); present && !w.done() {
 			first := len(w.findings)
 			w.value(f.plan, v)
 			w.under(first, f.name)
@@ -206,14 +218,16 @@ func (w *walk) object(p *plan, fields map[string]*structpb.Value) {
 		}
 	}
 	if p.names == nil && p.patterns == nil && (found == len(fields) || !p.closed && p.rest == nil) {
-		return
+		return found == len(fields)
 	}
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
 		if w.done() {
-			return
+			break
 		}
-		w.member(p, name, fields[name])
+		v, _ := w.field(fields, name)
+		w.member(p, name, v)
 	}
+	return found == len(fields)
 }
 
 // member checks one of an object's fields against all but its own entry under properties.

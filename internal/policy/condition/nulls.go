@@ -1,0 +1,101 @@
+package condition
+
+import (
+	"slices"
+
+	"cel.dev/cel-go/cel"
+	"cel.dev/cel-go/common/ast"
+	"cel.dev/cel-go/common/operators"
+	"cel.dev/cel-go/common/types"
+	"cel.dev/cel-go/common/types/ref"
+)
+
+// A null field is hidden from expressions: it counts as absent, or is an error if it is an argument that may mean "clear
+// this". This file makes the one exception, which is a field that is compared with the literal null.
+
+// nullArgumentError is the error of reading or testing a null argument whose default is not null. Its text leaves out the
+// name, which may be data.
+type nullArgumentError struct{ name string }
+
+func (nullArgumentError) Error() string {
+	return `it reads or tests a null argument, which may mean "clear this"; compare the argument with null first, ` +
+		"or give it default: null in the schema"
+}
+
+// withNullsCall is a name that no source text can spell. It does not start with ours, which bind takes off.
+const withNullsCall = "@withNulls"
+
+var withNullsFunction = cel.Function(withNullsCall,
+	cel.Overload(withNullsCall, []*cel.Type{cel.DynType}, cel.DynType, cel.UnaryBinding(withNulls)))
+
+// nullsShown is an object whose own null fields can be read.
+type nullsShown Object
+
+func (o *nullsShown) field(name string) (any, bool) {
+	if isNull(o.Struct.GetFields()[name]) {
+		(*Object)(o).look(name)
+		return types.NullValue, true
+	}
+	return (*Object)(o).field(name)
+}
+
+func (o *nullsShown) names() (_, unclear []string) { return (*Object)(o).list(true) }
+
+// withNulls returns a request's object with its null fields shown, and any other value as it is.
+func withNulls(value ref.Val) ref.Val {
+	switch v := value.(type) {
+	case mapping[*Object]:
+		return mapping[*nullsShown]{(*nullsShown)(v.of)}
+	case *types.Optional:
+		if v.HasValue() {
+			return types.OptionalOf(withNulls(v.GetValue()))
+		}
+	}
+	return value
+}
+
+func isNullLiteral(x ast.Expr) bool { return x.AsLiteral() == types.NullValue }
+
+// testedForNull returns what x compares with the literal null, if x is a == null, a != null or a in [null, …].
+func testedForNull(x ast.Expr) ast.Expr {
+	switch args := x.AsCall().Args(); x.AsCall().FunctionName() {
+	case ours + operators.Equals, ours + operators.NotEquals:
+		if i := slices.IndexFunc(args, isNullLiteral); i >= 0 {
+			return args[1-i]
+		}
+	case ours + operators.In:
+		if slices.ContainsFunc(args[1].AsList().Elements(), isNullLiteral) {
+			return args[0]
+		}
+	}
+	return nil
+}
+
+// showNulls rewrites a checked expression so that a.b == null reads withNulls(a).b.
+func showNulls(tree *ast.AST) {
+	build, nextID := ast.NewExprFactory(), ast.MaxID(tree)
+	shown := func(object ast.Expr) ast.Expr {
+		nextID++
+		return build.NewCall(nextID, withNullsCall, object)
+	}
+	var rewrite func(x ast.Expr)
+	rewrite = func(x ast.Expr) {
+		if x.Kind() == ast.SelectKind && !x.AsSelect().IsTestOnly() {
+			x.SetKindCase(build.NewSelect(x.ID(), shown(x.AsSelect().Operand()), x.AsSelect().FieldName()))
+			return
+		}
+		switch call := x.AsCall(); call.FunctionName() {
+		case operators.Index, operators.OptIndex, operators.OptSelect:
+			x.SetKindCase(build.NewCall(x.ID(), call.FunctionName(), shown(call.Args()[0]), call.Args()[1]))
+		case "orValue":
+			rewrite(call.Target())
+		case "dyn":
+			rewrite(call.Args()[0])
+		}
+	}
+	ast.PostOrderVisit(tree.Expr(), ast.NewExprVisitor(func(x ast.Expr) {
+		if tested := testedForNull(x); tested != nil {
+			rewrite(tested)
+		}
+	}))
+}
