@@ -38,7 +38,7 @@ func TestEachDimensionHasItsOwnCounters(t *testing.T) {
 				}
 				w.expect("limit_exceeded:once", change)
 			}
-			w.pass(time.Hour)
+			w.pass(66 * time.Minute)
 		}
 	})
 }
@@ -64,19 +64,20 @@ func TestPassingWorkOnResetsNothing(t *testing.T) {
 	}, twice+", per: [actor]")
 }
 
-func TestWindowsAreAlignedToUTCAndOutlastAReload(t *testing.T) {
+func TestACalendarBudgetResetsAtLocalMidnightAndOutlastsAReload(t *testing.T) {
+	const daily = `id: twice, effect: limit, permissions: ["*"], max: 2, resets: day, timezone: Australia/Sydney`
 	each(t, func(w *world) {
 		w.pass(59 * time.Minute)
 		same(w, "resets", w.expect(granted).GetLimits()[0].GetResetsAt().AsTime(), start.Add(time.Hour))
 		w.expect(granted)
 		same(w, "status", w.expect(full).GetRefusal().GetStatus(), 429)
-		w.reload(strings.Replace(twice, "max: 2", "max: 3, message: Enough.", 1))
+		w.reload(strings.Replace(daily, "max: 2", "max: 3, message: Enough.", 1))
 		w.expect(granted)
 		w.pass(time.Minute - time.Nanosecond)
 		same(w, "message", w.expect(full).GetReasons()[0].GetMessage(), "Enough.")
 		w.pass(time.Nanosecond)
-		same(w, "left in the next window", left(w.expect(granted)), 2)
-	}, twice)
+		same(w, "left in the next day", left(w.expect(granted)), 2)
+	}, daily)
 }
 
 func TestCostsAreExactToSixDecimals(t *testing.T) {
@@ -99,7 +100,7 @@ func TestOnlyAGrantSpends(t *testing.T) {
 		same(w, "left", left(w.expect(granted, with(first))), 1)
 		w.expect("limit_exceeded:once", with(second), `data: {id: b2}`)
 		w.expect("limit_exceeded:once", `data: {id: b3}`)
-		w.pass(time.Minute)
+		w.pass(66 * time.Second)
 		same(w, "left", left(w.expect(granted, with(second), `data: {id: b2}`)), 0)
 	}, managers, twice, `id: once, effect: limit, permissions: ["*"], max: 1, window: 1m`)
 }

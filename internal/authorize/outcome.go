@@ -34,7 +34,7 @@ func (s *Service) ReportOutcome(ctx context.Context, caller *identity.Caller, re
 	res := &pdpv1.ReportOutcomeResponse{}
 	if len(req.GetCosts()) > 0 {
 		var err error
-		if res.Limits, err = budgets.Report(ctx, s.config.Store, req.GetDecisionId(), req.GetCosts(), now); err != nil {
+		if res.Limits, err = budgets.Report(ctx, s.config.Store, s.Policy(), req.GetDecisionId(), req.GetCosts(), now); err != nil {
 			return nil, err
 		}
 	}

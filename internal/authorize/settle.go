@@ -108,9 +108,8 @@ func (s *settlement) await(a *pdpv1.Approval) {
 
 // exceeded is step 11, on counters that the bill has not been added to.
 func (s *settlement) exceeded(counters []int64) bool {
-	s.decision.Limits = s.bill.Limits(counters)
-	reasons := s.bill.Exceeded(s.policy, counters)
-	if reasons != nil {
+	limits, reasons := s.bill.Check(s.policy, counters)
+	if s.decision.Limits = limits; reasons != nil {
 		s.deny(reasons)
 	}
 	return reasons != nil
@@ -136,6 +135,10 @@ func (s *settlement) open(ctx context.Context, standing approvals.Standing) erro
 
 // grant charges the bill and spends the approval, if there is one, in one commit.
 func (s *settlement) grant(ctx context.Context, approved *approvals.Record) (err error) {
+	if now := s.config.Now(); now.Sub(s.now) > store.Timeout {
+		// The store was slow to get this far, and a bill that is too old would miss the charges made since.
+		s.bill = budgets.BillFor(s.ask.Result, s.Subject, now)
+	}
 	w := worthGranted
 	if len(s.bill) > 0 {
 		w = worthCharged
@@ -147,7 +150,7 @@ func (s *settlement) grant(ctx context.Context, approved *approvals.Record) (err
 			return err
 		}
 	}
-	if err := cmp.Or(s.bill.Charge(&tx, r.ID, s.now), s.keep(&tx, r)); err != nil {
+	if err := cmp.Or(s.bill.Charge(&tx, r.ID), s.keep(&tx, r)); err != nil {
 		return err
 	}
 	committed, err := s.config.Store.Commit(ctx, store.State, tx)

@@ -87,6 +87,8 @@ type tap struct {
 	gets       atomic.Int64
 	// failover is a commit whose records and charges are taken back just before the next that only confirms.
 	failover atomic.Pointer[store.Tx]
+	// stall, if it is set before the first call, runs before each commit that charges.
+	stall func()
 
 	mu      sync.Mutex
 	written []store.Tx
@@ -114,6 +116,9 @@ func (s *tap) Commit(ctx context.Context, space store.Space, tx store.Tx) (store
 		if _, err := s.Store.Commit(ctx, space, undo); err != nil {
 			return store.Result{}, err
 		}
+	}
+	if s.stall != nil && len(tx.Adds) > 0 {
+		s.stall()
 	}
 	s.mu.Lock()
 	s.written = append(s.written, tx)

@@ -22,7 +22,9 @@ const ReportWindow = 24 * time.Hour
 func estimateKey(decision string) string { return "estimate/" + decision }
 
 // Report replaces a decision's estimated costs with the real ones, once, and returns what that leaves.
-func Report(ctx context.Context, s store.Store, decision string, costs map[string]float64, now time.Time) ([]*pdpv1.Limit, error) {
+func Report(
+	ctx context.Context, s store.Store, p *policy.Policy, decision string, costs map[string]float64, now time.Time,
+) ([]*pdpv1.Limit, error) {
 	key := estimateKey(decision)
 	stored, err := s.Get(ctx, store.State, key)
 	if err != nil {
@@ -47,12 +49,20 @@ func Report(ctx context.Context, s store.Store, decision string, costs map[strin
 	})
 
 	tx := store.Tx{Checks: []store.Check{{Key: key, Version: stored[0].Version}}, Deletes: []string{key}}
-	for _, item := range bill {
+	for i := range bill {
+		item := &bill[i]
+		// The charge is corrected in its own slot, but what is left depends on the slots that count now.
+		item.Counted = slots{}
+		keep := maxLag
+		if rule := ruleOf(p, item.Slot); rule != nil {
+			_, item.Counted = slotsAt(rule.Budget, now)
+			keep = lag(rule.Budget.Window)
+		}
 		delta := policy.AmountOf(costs[item.Rule]) - item.Cost
 		if !item.Adjustable {
 			delta = max(delta, 0)
 		}
-		tx.Adds = append(tx.Adds, item.add(delta, math.MaxInt64, now))
+		item.add(&tx, delta, math.MaxInt64, item.Resets.Add(keep).Sub(now))
 	}
 	for {
 		result, err := s.Commit(ctx, store.State, tx)
@@ -65,7 +75,7 @@ func Report(ctx context.Context, s store.Store, decision string, costs map[strin
 		case !overflows:
 			return nil, fmt.Errorf("report costs: %w", err)
 		}
-		for i, counter := range over.Counters {
+		for i, counter := range over.Counters[:len(tx.Adds)] {
 			tx.Adds[i].Delta = min(tx.Adds[i].Delta, math.MaxInt64-counter) // It is far past any budget already.
 		}
 	}

@@ -13,19 +13,17 @@ import (
 	"github.com/agentpdp/agentpdp/internal/store/storetest"
 )
 
-// charged charges 10 for each decision to a rule that is adjustable, and to one that is not.
+// twoLimits has a rule that is adjustable, and one that is not.
+func twoLimits(t *testing.T) *policy.Policy {
+	return limits(t, "id: adjustable, max: 100, window: 1h, adjustable: true", "id: fixed, max: 100, window: 1h")
+}
+
+// charged charges 10 for each decision to both of twoLimits.
 func charged(t *testing.T, s store.Store, now time.Time, decisions ...string) Bill {
-	resets := now.Add(time.Hour)
-	item := func(rule string) Item {
-		return Item{
-			Rule: rule, Counter: store.Name(store.Stamp(resets), rule), Cost: policy.AmountOf(10), Max: policy.AmountOf(100),
-			Resets: resets, Adjustable: rule == "adjustable",
-		}
-	}
-	bill := Bill{item("adjustable"), item("fixed")}
+	bill := billOf(twoLimits(t), "ana", 10, now)
 	for _, decision := range decisions {
 		var tx store.Tx
-		if err := bill.Charge(&tx, decision, now); err != nil {
+		if err := bill.Charge(&tx, decision); err != nil {
 			t.Fatal(err)
 		}
 		if _, err := s.Commit(t.Context(), store.State, tx); err != nil {
@@ -37,13 +35,13 @@ func charged(t *testing.T, s store.Store, now time.Time, decisions ...string) Bi
 
 func TestRacingReportsCountOnceAndLowerOnlyWhatIsAdjustable(t *testing.T) {
 	storetest.Each(t, func(t *testing.T, a, b store.Store) {
-		now := time.Now()
+		now, p := time.Now(), twoLimits(t)
 		bill := charged(t, a, now, "reported", "other")
 		var racers sync.WaitGroup
 		var counted atomic.Int64
 		for i := range 16 {
 			racers.Go(func() {
-				_, err := Report(t.Context(), []store.Store{a, b}[i%2], "reported", map[string]float64{"adjustable": 4, "fixed": 4}, now)
+				_, err := Report(t.Context(), []store.Store{a, b}[i%2], p, "reported", map[string]float64{"adjustable": 4, "fixed": 4}, now)
 				if err == nil {
 					counted.Add(1)
 				} else if fault.KindOf(err) != fault.FailedPrecondition {
@@ -64,7 +62,7 @@ func TestHugeReportsDoNotWrapACounterRound(t *testing.T) {
 		now, decisions := time.Now(), []string{"a", "b", "c", "d", "e", "f", "g", "h"}
 		bill, last := charged(t, s, now, decisions...), int64(0)
 		for _, decision := range decisions {
-			if _, err := Report(t.Context(), s, decision, map[string]float64{"fixed": 1<<53 - 1}, now); err != nil {
+			if _, err := Report(t.Context(), s, twoLimits(t), decision, map[string]float64{"fixed": 1<<53 - 1}, now); err != nil {
 				t.Fatal(err)
 			}
 			got, err := bill.Read(t.Context(), s)
@@ -76,16 +74,16 @@ func TestHugeReportsDoNotWrapACounterRound(t *testing.T) {
 	})
 }
 
-func TestSweepingLeavesOnlyCurrentWindowsOnTheList(t *testing.T) {
+func TestSweepingLeavesOnlyCurrentCountersOnTheList(t *testing.T) {
 	s, now := storetest.Embedded(t), time.Now()
 	charged(t, s, now, "early")
-	later := now.Add(61 * time.Minute)
+	later := now.Add(3 * time.Hour)
 	current := charged(t, s, later, "late")
 	if err := Sweep(t.Context(), s, later); err != nil {
 		t.Fatal(err)
 	}
 	got, err := s.Members(t.Context(), store.State, store.Range{Index: usageIndex, Limit: 10})
-	if err != nil || len(got[0]) != 2 || got[0][0] != current[0].Counter {
+	if err != nil || len(got[0]) != 2 || got[0][0] != ending(current[0].Slot, current[0].listed) {
 		t.Errorf("the list is %v, %v", got, err)
 	}
 }

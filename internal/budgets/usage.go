@@ -8,18 +8,18 @@ import (
 	"strings"
 	"time"
 
-	"google.golang.org/protobuf/types/known/timestamppb"
-
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
 	"github.com/agentpdp/agentpdp/internal/policy"
 	"github.com/agentpdp/agentpdp/internal/store"
 )
 
 const (
-	// usageIndex holds the name of each counter, and so is ordered by the end of its window.
+	// usageIndex holds each counter under the name of a slot that ends no earlier than its charges do. See listedUntil.
 	usageIndex = "budget-counters"
 	batch      = 1000
 	maxScanned = 20 * batch
+	// readTogether is how many counters List reads in one call.
+	readTogether = 100
 )
 
 // List returns a page of the counters of p's limit rules. Unless tenants is nil, they are counted within one of those.
@@ -28,53 +28,83 @@ func List(ctx context.Context, s store.Store, p *policy.Policy, tenants []string
 	res := &pdpv1.ListBudgetsResponse{}
 	size := int(cmp.Or(req.GetPageSize(), 100))
 	cursor := max(req.GetPageToken(), store.Stamp(now.Add(time.Microsecond)))
-	var names []string
-	for scanned, more := 0, true; more; scanned += batch {
-		if len(names) == size || scanned == maxScanned {
-			res.NextPageToken = cursor
-			break
-		}
+	for scanned := 0; scanned < maxScanned; scanned += batch {
 		members, err := s.Members(ctx, store.State, store.Range{Index: usageIndex, After: cursor, Limit: batch})
 		if err != nil {
 			return nil, fmt.Errorf("list budgets: %w", err)
 		}
-		more = len(members[0]) == batch
-		for _, name := range members[0] {
-			if len(names) == size {
-				more = true
-				break
+		wanted := slices.DeleteFunc(slices.Clone(members[0]), func(name string) bool {
+			b := describe(p, name)
+			return b == nil || !matches(b, tenants, req)
+		})
+		for names := range slices.Chunk(wanted, readTogether) {
+			budgets, err := readBudgets(ctx, s, p, names, now)
+			if err != nil {
+				return nil, err
 			}
-			if b := describe(p, name); b != nil && matches(b, tenants, req) {
-				names, res.Budgets = append(names, name), append(res.Budgets, b)
+			for i, b := range budgets {
+				if b != nil && len(res.GetBudgets()) == size {
+					res.NextPageToken = cursor
+					return res, nil
+				}
+				if cursor = names[i]; b != nil {
+					res.Budgets = append(res.Budgets, b)
+				}
 			}
-			cursor = name
 		}
+		if len(members[0]) < batch {
+			return res, nil
+		}
+		cursor = members[0][batch-1]
 	}
-	if len(names) == 0 {
-		return res, nil
-	}
-	counters, err := s.Counters(ctx, store.State, names...)
-	if err != nil {
-		return nil, fmt.Errorf("list budgets: %w", err)
-	}
-	for i, b := range res.GetBudgets() {
-		b.Used = policy.Amount(counters[i]).Float()
-	}
+	res.NextPageToken = cursor
 	return res, nil
 }
 
-// describe reads a counter's name. It returns nil for one that the policy no longer charges.
-func describe(p *policy.Policy, name string) *pdpv1.Budget {
-	stamp, parts := store.Parts(name)
+// readBudgets returns the counter for each of some members of usageIndex. A counter can have several members, and is
+// returned only for the one that its oldest charge made. The others get nil, as does a counter that holds nothing.
+func readBudgets(ctx context.Context, s store.Store, p *policy.Policy, names []string, now time.Time) ([]*pdpv1.Budget, error) {
+	bill := make(Bill, len(names))
+	for i, name := range names {
+		rule := ruleOf(p, name)
+		resets, counted := slotsAt(rule.Budget, now)
+		bill[i] = Item{Rule: rule.ID, Slot: ending(name, resets), Resets: resets, Max: rule.Budget.Max, Counted: counted}
+	}
+	counters, err := bill.Read(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	budgets := make([]*pdpv1.Budget, len(names))
+	for i, c := range bill.balances(counters) {
+		oldest := slices.IndexFunc(c.charged, func(amount int64) bool { return amount > 0 })
+		if oldest >= 0 && names[i] == ending(names[i], listedUntil(p.Rule(c.Rule).Budget, c.slots.end(oldest))) {
+			budgets[i] = describe(p, names[i])
+			budgets[i].Used, budgets[i].ResetsAt = c.used().Float(), ruleBalances{c}.limit().GetResetsAt()
+		}
+	}
+	return budgets, nil
+}
+
+// ruleOf returns the rule that a slot's name belongs to, or nil if the policy no longer charges that counter.
+func ruleOf(p *policy.Policy, name string) *policy.Rule {
+	_, parts := store.Parts(name)
 	if len(parts) < 2 {
 		return nil
 	}
-	rule := p.Rule(parts[0])
-	if rule == nil || rule.Budget == nil || rule.Budget.Window.String() != parts[1] {
+	if rule := p.Rule(parts[0]); rule != nil && rule.Budget != nil && periodName(rule.Budget) == parts[1] {
+		return rule
+	}
+	return nil
+}
+
+// describe reads a slot's name. It returns nil for one that the policy no longer charges.
+func describe(p *policy.Policy, name string) *pdpv1.Budget {
+	rule := ruleOf(p, name)
+	if rule == nil {
 		return nil
 	}
-	resets, _ := store.Unstamp(stamp)
-	b := &pdpv1.Budget{Rule: rule.ID, Per: map[string]string{}, Max: rule.Budget.Max.Float(), ResetsAt: timestamppb.New(resets)}
+	_, parts := store.Parts(name)
+	b := &pdpv1.Budget{Rule: rule.ID, Per: map[string]string{}, Max: rule.Budget.Max.Float()}
 	for pair := range slices.Chunk(parts[2:], 2) {
 		b.Per[pair[0]] = pair[len(pair)-1]
 	}
@@ -97,7 +127,7 @@ func matches(b *pdpv1.Budget, tenants []string, req *pdpv1.ListBudgetsRequest) b
 		(tenants == nil || slices.ContainsFunc(tenants, func(tenant string) bool { return has(policy.PerTenant, tenant) }))
 }
 
-// Sweep takes the counters of windows that have ended off the list.
+// Sweep takes counters whose charges no longer count off the list.
 func Sweep(ctx context.Context, s store.Store, now time.Time) error {
 	for {
 		members, err := s.Members(ctx, store.State, store.Range{Index: usageIndex, Before: store.Stamp(now), Limit: batch})

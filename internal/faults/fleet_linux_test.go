@@ -19,13 +19,14 @@ const (
 
 var policy = fmt.Sprintf(`version: 1
 resources:
-  doc: {actions: {list: {collection: true}, publish: {collection: true}, print: {collection: true}, send: {collection: true}}}
+  doc: {actions: {list: {collection: true}, publish: {collection: true}, print: {collection: true}, copy: {collection: true}, send: {collection: true}}}
 roles: {editor: {}}
 rules:
-  - {id: all, effect: allow, permissions: [doc.list, doc.publish, doc.print, doc.send]}
+  - {id: all, effect: allow, permissions: [doc.list, doc.publish, doc.print, doc.copy, doc.send]}
   - {id: ask, effect: require_approval, permissions: [doc.publish], approvers: {roles: [editor]}}
   - {id: paper, effect: limit, permissions: [doc.print], max: %d, per: [subject], window: 365d}
-`, budgetSize)
+  - {id: rate, effect: limit, permissions: [doc.copy], max: %[1]d, window: %s}
+`, budgetSize, rateWindow)
 
 // fleet is three pdp processes on one Redis deployment, with a gateway to one agent.
 type fleet struct {

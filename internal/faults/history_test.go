@@ -9,6 +9,8 @@ import (
 const (
 	budgetSize   = 4
 	maxStaleness = 3 * time.Second
+	// rateWindow is short, so that it rolls many times in a run. It holds budgetSize grants.
+	rateWindow = 2 * time.Second
 )
 
 // verb is what a call asks for.
@@ -20,6 +22,7 @@ const (
 	approve verb = "approve"
 	redeem  verb = "redeem"
 	charge  verb = "charge"
+	hurry   verb = "hurry"
 	revoke  verb = "revoke"
 	send    verb = "send"
 )

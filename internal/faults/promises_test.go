@@ -9,14 +9,14 @@ import (
 
 // problems returns every way in which the history breaks a promise.
 func (h *history) problems() []string {
-	return slices.Concat(h.expected(), h.linearizable(), h.spentOnce(), h.revocationsHold(), h.recordedOnce(), h.tasksEnd())
+	return slices.Concat(h.expected(), h.linearizable(), h.spentOnce(), h.rateHolds(), h.revocationsHold(), h.recordedOnce(), h.tasksEnd())
 }
 
 // expected finds answers that the workload should never get, and that would leave the other checks with nothing to see.
 func (h *history) expected() (problems []string) {
 	answers := map[verb][]string{
 		list: {granted, revoked}, open: {pending}, approve: {done, settled}, redeem: {granted, pending, used},
-		charge: {granted, exceeded}, revoke: {done}, send: {done},
+		charge: {granted, exceeded}, hurry: {granted, exceeded}, revoke: {done}, send: {done},
 	}
 	if h.replicated {
 		// A second ask can be given the token of a first that a failover then loses.
@@ -47,6 +47,18 @@ func (h *history) spentOnce() (problems []string) {
 			problems = append(problems, fmt.Sprintf("approval %s was spent twice:%s", key, describe(calls)))
 		} else if len(grants) > budgetSize {
 			problems = append(problems, fmt.Sprintf("budget %s was overspent:%s", key, describe(calls)))
+		}
+	}
+	return problems
+}
+
+// rateHolds checks the rolling limit. It looks for too many grants that were all asked for and answered within one window.
+func (h *history) rateHolds() (problems []string) {
+	grants := slices.DeleteFunc(slices.Clone(h.calls), func(c call) bool { return c.verb != hurry || c.answer != granted })
+	for _, first := range grants {
+		within := slices.DeleteFunc(slices.Clone(grants), func(c call) bool { return c.began < first.began || c.ended > first.began+rateWindow })
+		if len(within) > budgetSize {
+			problems = append(problems, "a window held too many grants:"+describe(within))
 		}
 	}
 	return problems

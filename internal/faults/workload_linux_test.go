@@ -29,7 +29,7 @@ func startWorkload(f *fleet, seed uint64, pace int) *workload {
 	for kind, story := range []struct {
 		perSecond int
 		tell      func(random *rand.Rand, name string)
-	}{{20, w.listing}, {4, w.approving}, {3, w.charging}, {1, w.revoking}, {3, w.sending}, {5, w.revisiting}} {
+	}{{20, w.listing}, {4, w.approving}, {3, w.charging}, {1, w.revoking}, {3, w.sending}, {5, w.revisiting}, {5, w.hurrying}} {
 		stories.Go(func() {
 			room, ticks := make(chan struct{}, 8*pace), time.Tick(time.Second/time.Duration(story.perSecond*pace))
 			for n := uint64(0); ctx.Err() == nil; n++ {
@@ -113,6 +113,11 @@ func (w *workload) approving(random *rand.Rand, subject string) {
 func (w *workload) charging(random *rand.Rand, subject string) {
 	race(random, budgetSize+random.IntN(3), func(replica int, requestID string) call { return w.charge(replica, subject, requestID) })
 	remember(w, &w.budgets, subject)
+}
+
+// hurrying asks for more than the one rolling limit, which all subjects share, has room for.
+func (w *workload) hurrying(random *rand.Rand, subject string) {
+	w.decide(call{verb: hurry, key: subject, replica: random.IntN(replicaCount)}, subject, "doc.copy")
 }
 
 func (w *workload) revoking(random *rand.Rand, subject string) {

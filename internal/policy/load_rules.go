@@ -22,7 +22,7 @@ var (
 	// keysOf has the keys that belong to one effect.
 	keysOf = map[string]Effect{
 		"approvers": RequireApproval, "ttl": RequireApproval,
-		"max": Limit, "cost": Limit, "per": Limit, "window": Limit, "adjustable": Limit,
+		"max": Limit, "cost": Limit, "per": Limit, "window": Limit, "resets": Limit, "timezone": Limit, "adjustable": Limit,
 	}
 	ruleKeys = append(strings.Fields("id effect permissions roles actors when message"), slices.Sorted(maps.Keys(keysOf))...)
 )
@@ -74,8 +74,9 @@ func (l *loader) rule(item *yamldoc.Node) *Rule {
 		l.Require(item, "an approval rule", "approvers")
 		r.Approvers, r.TTL = l.approvers(n.Get("approvers"), site), cmp.Or(l.Duration(n.Get("ttl")), defaultTTL)
 	case Limit:
-		l.Require(item, "a limit rule", "max", "window")
+		l.Require(item, "a limit rule", "max")
 		r.Budget = l.budget(n, site)
+		l.budgetPeriod(r.Budget, item, n)
 	}
 	for _, permission := range site.permissions {
 		permission.list(r.Effect).add(r)
@@ -143,15 +144,12 @@ func (l *loader) approvers(at *yamldoc.Node, site site) *Approvers {
 
 func (l *loader) budget(n *yamldoc.Node, site site) *Budget {
 	site.cost, site.stake = true, condition.Either
-	b := &Budget{Cost: l.expression(n.Get("cost"), site), Window: l.Duration(n.Get("window")), Adjustable: l.Bool(n.Get("adjustable"))}
+	b := &Budget{Cost: l.expression(n.Get("cost"), site), Adjustable: l.Bool(n.Get("adjustable"))}
 	b.Sensitive = l.readsSensitive(b.Cost, site)
 	if most, ok := l.Number(n.Get("max")); ok && !(most >= 0 && most <= maxBudget) {
 		l.Errorf(n.Get("max").Pos, "max must be from 0 to %.0f; count in a larger unit", maxBudget)
 	} else {
 		b.Max = AmountOf(most)
-	}
-	if b.Window%time.Second != 0 {
-		l.Errorf(n.Get("window").Pos, "a window is a whole number of seconds")
 	}
 	for _, item := range l.names(n.Get("per")) {
 		if !slices.Contains(dimensions, item.Text) {

@@ -72,6 +72,9 @@ func (p *Policy) fingerprint(r *Rule) string {
 		for _, dimension := range b.Per {
 			d.texts(string(dimension))
 		}
+		if b.Resets != "" {
+			d.texts(string(b.Resets), b.Timezone.String())
+		}
 	}
 	return d.sum(16)
 }

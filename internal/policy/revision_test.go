@@ -101,6 +101,7 @@ func TestEveryChangeOfMeaningChangesTheRevision(t *testing.T) {
 		", post.create]→]", ", roles: [membre]→", "> 100→>= 100", "Trop→Très", " actors: [bot],→", "[bot]→['*']", "1h→2h",
 		"{roles: [éditeur]→{roles: [membre]", "[ana]→[bo]", `"bo"→"cy"`, "quorum: 1→quorum: 2", "self: false→self: true",
 		"max: 20→max: 20.000001", "cost: data.words→cost: 2", "subject, actor→subject", "24h→12h", "adjustable: false→adjustable: true",
+		"window: 24h→resets: day", "window: 24h→resets: week", "window: 24h→resets: day, timezone: Asia/Tokyo",
 	} {
 		revision := mustParse(t, edited(t, strings.Split(change, "→")...)).Revision
 		if other, repeated := seen[revision]; repeated {

@@ -75,12 +75,25 @@ type Budget struct {
 	// Cost is nil for a cost of 1.
 	Cost *condition.Expr
 	// Per is sorted.
-	Per        []Dimension
+	Per []Dimension
+	// Window is how long a charge counts. It is zero for a calendar budget, which has Resets and Timezone instead.
 	Window     time.Duration
+	Resets     Period
+	Timezone   *time.Location
 	Adjustable bool
 	// Sensitive says that the cost is worked out from a sensitive value, and so could give it away.
 	Sensitive bool
 }
+
+// Period is a unit of the calendar.
+type Period string
+
+// The periods. A week starts on Monday.
+const (
+	Day   Period = "day"
+	Week  Period = "week"
+	Month Period = "month"
+)
 
 // Dimension is something that has a counter for each of its values.
 type Dimension string

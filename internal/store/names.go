@@ -2,8 +2,8 @@ package store
 
 import (
 	"crypto/sha256"
+	"encoding/binary"
 	"encoding/hex"
-	"fmt"
 	"strconv"
 	"strings"
 	"time"
@@ -51,7 +51,13 @@ func Parts(name string) (prefix string, parts []string) {
 const stampSize = 16
 
 // Stamp returns a time as text that sorts as times do, to the microsecond. Put first in a member, it orders an index.
-func Stamp(t time.Time) string { return fmt.Sprintf("%016x", max(t.UnixMicro(), 0)) }
+func Stamp(t time.Time) string {
+	var micros [stampSize / 2]byte
+	var text [stampSize]byte
+	binary.BigEndian.PutUint64(micros[:], uint64(max(t.UnixMicro(), 0)))
+	hex.Encode(text[:], micros[:])
+	return string(text[:])
+}
 
 // Unstamp takes apart a member that starts with a Stamp.
 func Unstamp(member string) (t time.Time, rest string) {

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 )
 
@@ -30,7 +31,8 @@ type Store interface {
 	// before it survive a crash or a failover; that holds for an empty tx too. After ErrUnavailable the change may
 	// or may not stand, and it is never applied twice.
 	//
-	// Conditions are judged in this order: Checks and Append.At (ErrConflict), Caps (ErrFull), Adds (*OverError).
+	// Conditions are judged in this order: Checks and Append.At (ErrConflict), Caps (ErrFull), Adds and Sums
+	// (*OverError).
 	Commit(ctx context.Context, space Space, tx Tx) (Result, error)
 
 	// Watch signals after any replica commits a Tx that notifies topic, and whenever a notification may have been
@@ -48,6 +50,8 @@ const (
 	Timeout = 1500 * time.Millisecond
 	// MaxName is the longest name or index member, in bytes.
 	MaxName = 8192
+	// MaxSummed is the most counters in one Sum.
+	MaxSummed = 1000
 )
 
 // Space is a set of names that one commit can change together. On Redis Cluster it is a hash tag.
@@ -99,6 +103,7 @@ type Tx struct {
 	Puts    []Put
 	Deletes []string
 	Adds    []Add
+	Sums    []Sum
 	Inserts []Member
 	Removes []Member
 	Appends []Append
@@ -159,6 +164,21 @@ type Add struct {
 	TTL time.Duration
 }
 
+// Sum requires some counters, as the commit would leave them, to total at most Max. It changes none of them.
+type Sum struct {
+	// Keys names 1 to MaxSummed counters.
+	Keys []string
+	Max  int64
+}
+
+// Total adds up counters as a Sum does. It stops at math.MaxInt64, so a Sum with that Max always holds.
+func Total(counters ...int64) (total int64) {
+	for _, counter := range counters {
+		total += min(counter, math.MaxInt64-total)
+	}
+	return total
+}
+
 // Member is a value in an index. Inserting one that is there, or removing one that is not, does nothing.
 type Member struct {
 	Index, Value string
@@ -180,7 +200,7 @@ type Trim struct {
 
 // Result is what a commit came to.
 type Result struct {
-	// Counters holds the new value for each of Tx.Adds.
+	// Counters holds the new value for each of Tx.Adds, and then for each key of each of Tx.Sums.
 	Counters []int64
 }
 
@@ -193,9 +213,9 @@ var (
 	ErrUnavailable = errors.New("store: unavailable")
 )
 
-// OverError means that an Add would have passed its Max.
+// OverError means that an Add or a Sum would have passed its Max.
 type OverError struct {
-	// Counters holds the unchanged value for each of Tx.Adds.
+	// Counters holds the unchanged values, in the order of Result.Counters.
 	Counters []int64
 }
 

@@ -66,6 +66,10 @@ func ValidateTx(space Space, tx Tx) error {
 		v.changeOnce(counters, a.Key)
 		v.require(a.TTL > 0, "the TTL of a counter must be positive")
 	}
+	for _, sum := range tx.Sums {
+		v.names(sum.Keys...)
+		v.require(len(sum.Keys) > 0 && len(sum.Keys) <= MaxSummed, "a sum must name 1 to MaxSummed counters")
+	}
 	for _, m := range tx.Inserts {
 		v.names(m.Index, m.Value)
 	}

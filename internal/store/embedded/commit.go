@@ -47,12 +47,37 @@ func (v view) judge(space store.Space, tx store.Tx) ([]int64, error) {
 			return nil, store.ErrFull
 		}
 	}
-	var before, after []int64
+	return v.judgeCounters(space, tx)
+}
+
+func (v view) judgeCounters(space store.Space, tx store.Tx) ([]int64, error) {
+	size := len(tx.Adds)
+	for _, sum := range tx.Sums {
+		size += len(sum.Keys)
+	}
+	if size == 0 {
+		return nil, nil
+	}
+	before, after := make([]int64, 0, size), make([]int64, 0, size)
+	added := make(map[string]int, len(tx.Adds))
 	over := false
-	for _, a := range tx.Adds {
+	for i, a := range tx.Adds {
+		added[a.Key] = i
 		value := v.counter(name(space, a.Key))
 		over = over || a.Delta >= 0 && (a.Delta > a.Max || value > a.Max-a.Delta)
 		before, after = append(before, value), append(after, max(value+a.Delta, 0))
+	}
+	for _, sum := range tx.Sums {
+		cursor := v.bucket(counterBucket).Cursor()
+		for _, key := range sum.Keys {
+			if i, ok := added[key]; ok {
+				before, after = append(before, before[i]), append(after, after[i])
+			} else {
+				value := v.counterAt(cursor, name(space, key))
+				before, after = append(before, value), append(after, value)
+			}
+		}
+		over = over || store.Total(after[len(after)-len(sum.Keys):]...) > sum.Max
 	}
 	if over {
 		return nil, &store.OverError{Counters: before}

@@ -99,7 +99,12 @@ func (v view) putRecord(key []byte, put store.Put, tally []int64) error {
 }
 
 func (v view) counter(key []byte) int64 {
-	if stored := v.live(counterBucket, key); stored != nil {
+	return v.counterAt(v.bucket(counterBucket).Cursor(), key)
+}
+
+// counterAt is counter for a caller that reads many, and so keeps one cursor on their bucket.
+func (v view) counterAt(cursor *bolt.Cursor, key []byte) int64 {
+	if found, stored := cursor.Seek(key); bytes.Equal(found, key) && !v.expired(stored) {
 		return word[int64](stored, 1)
 	}
 	return 0

@@ -124,6 +124,10 @@ func newRequest(k keys, channel string, tx store.Tx) *request {
 	section(r, tx.Adds, func(a store.Add) {
 		r.key(k.counter(a.Key)).arg(a.Delta/base, a.Delta%base, a.Max/base, a.Max%base, store.Millis(a.TTL))
 	})
+	section(r, tx.Sums, func(sum store.Sum) {
+		section(r, sum.Keys, func(key string) { r.key(k.counter(key)) })
+		r.arg(sum.Max/base, sum.Max%base)
+	})
 	section(r, tx.Puts, func(p store.Put) { r.key(k.record(p.Key)).arg(store.Millis(p.TTL), p.Tally, p.Value) })
 	section(r, tx.Deletes, func(key string) { r.key(k.record(key)) })
 	section(r, tx.Removes, func(m store.Member) { r.key(k.index(m.Index)).arg(m.Value) })

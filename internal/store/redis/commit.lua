@@ -55,6 +55,17 @@ local function wide()
   return normal(high, number())
 end
 
+local function counter(stored)
+  if not stored:find('^%d+$') then
+    error({err = 'ERR a counter under the prefix is not a number'})
+  end
+  return tonumber('0' .. stored:sub(1, -10)), tonumber(stored:sub(-9))
+end
+
+local function above(high, low, maxHigh, maxLow)
+  return high > maxHigh or high == maxHigh and low > maxLow
+end
+
 local extents = {}
 
 local function extent(name)
@@ -88,17 +99,15 @@ for _ = 1, number() do -- caps
   end
 end
 
-local before, after, over = {'over'}, {'ok'}, false
+local before, after, added, over = {'over'}, {'ok'}, {}, false
 for _ = 1, number() do -- adds
   local name = key('string')
   local stored = redis.call('GET', name) or '0'
-  if not stored:find('^%d+$') then
-    error({err = 'ERR a counter under the prefix is not a number'})
-  end
+  local storedHigh, storedLow = counter(stored)
   local deltaHigh, deltaLow = wide()
   local maxHigh, maxLow = wide()
-  local high, low = normal(tonumber('0' .. stored:sub(1, -10)) + deltaHigh, tonumber(stored:sub(-9)) + deltaLow)
-  if deltaHigh >= 0 and (high > maxHigh or high == maxHigh and low > maxLow) then
+  local high, low = normal(storedHigh + deltaHigh, storedLow + deltaLow)
+  if deltaHigh >= 0 and above(high, low, maxHigh, maxLow) then
     over = true
   end
   local value = '0'
@@ -107,8 +116,25 @@ for _ = 1, number() do -- adds
   elseif high == 0 then
     value = decimal(low)
   end
-  before[#before + 1], after[#after + 1] = stored, value
+  before[#before + 1], after[#after + 1], added[name] = stored, value, value
   plan('SET', name, value, 'PX', arg())
+end
+
+for _ = 1, number() do -- sums
+  local first, high, low = keyAt, 0, 0
+  keyAt = keyAt + number()
+  for i, stored in ipairs(redis.call('MGET', unpack(KEYS, first + 1, keyAt))) do
+    local value = added[KEYS[first + i]] or stored
+    if value then
+      local valueHigh, valueLow = counter(value)
+      high, low = normal(high + valueHigh, low + valueLow)
+    end
+    before[#before + 1], after[#after + 1] = stored or '0', value or '0'
+  end
+  if above(high, low, 9223372036, 854775807) then -- A total stops at the largest 64-bit integer.
+    high, low = 9223372036, 854775807
+  end
+  over = above(high, low, wide()) or over
 end
 if over then
   return before

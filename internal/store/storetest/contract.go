@@ -16,7 +16,7 @@ import (
 // test ends.
 func Run(t *testing.T, open func(*testing.T) store.Store) {
 	t.Helper()
-	for _, cases := range []contract{recordCases(), counterCases(), indexCases(), logCases(), commitCases(), raceCases(), watchCases()} {
+	for _, cases := range []contract{recordCases(), counterCases(), sumCases(), indexCases(), logCases(), commitCases(), raceCases(), watchCases()} {
 		for _, name := range slices.Sorted(maps.Keys(cases)) {
 			t.Run(name, func(t *testing.T) { cases[name](subject{t, open(t), store.State}) })
 		}

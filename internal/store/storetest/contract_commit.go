@@ -57,6 +57,8 @@ func commitCases() contract {
 				func(tx *store.Tx) { tx.Deletes = []string{"k"} },
 				func(tx *store.Tx) { tx.Adds = append(tx.Adds, tx.Adds...) },
 				func(tx *store.Tx) { tx.Adds[0].TTL = 0 },
+				func(tx *store.Tx) { tx.Sums = []store.Sum{{Max: 1}} },
+				func(tx *store.Tx) { tx.Sums = []store.Sum{{Keys: []string{""}}} },
 				func(tx *store.Tx) { tx.Puts[0].TTL = -time.Second },
 			} {
 				tx := everything("k")
