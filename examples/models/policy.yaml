@@ -43,6 +43,6 @@ rules:
     max: 100000
     cost: arguments.promptTokens + arguments.maxOutputTokens
     per: [subject]
-    window: 24h
+    resets: day
     adjustable: true # Tokens that were not used are given back.
     message: This would pass today's token budget.

@@ -156,7 +156,7 @@ func wantRoomFrom(t *testing.T, s store.Store, p *policy.Policy, cost int, from 
 
 func TestEachCounterIsListedOnceAndTakesLittleRoom(t *testing.T) {
 	s, p, now := storetest.Embedded(t), limits(t, "id: r, max: 1000, window: 1h"), noon
-	subjects := []string{"ana", "ben", "cy"}
+	subjects := []string{"ana", "ben", "cyd"}
 	for range 20 {
 		now = now.Add(3 * time.Minute)
 		for _, subject := range subjects {

@@ -20,7 +20,7 @@ func newBudgets() *cobra.Command {
 	var pages pager
 	cmd := &cobra.Command{
 		Use:   "budgets",
-		Short: "List what has been charged to each limit in its current window",
+		Short: "List the charges that count against each limit now",
 		Args:  arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return server.call(func(client *pdp.Client) error {

@@ -30,11 +30,10 @@ const (
 		"arguments": {"amount": 300}}`
 )
 
-// blog is the example policy, with a key for dana, who is an editor. Its budget's window is made so long that no test
-// runs across the end of it.
+// blog is the example policy, with a key for dana, who is an editor.
 func blog(t *testing.T) apptest.Options {
 	return apptest.Options{
-		Policy: strings.Replace(apptest.File(t, "examples/blog/policy.yaml"), "window: 24h", "window: 365d", 1),
+		Policy: apptest.File(t, "examples/blog/policy.yaml"),
 		Keys:   map[string]string{"dana": "person: {id: dana, tenant: acme}"},
 	}
 }

@@ -58,6 +58,9 @@ func sound() *history {
 	} {
 		h.then(0, c)
 	}
+	for range 2 * budgetSize {
+		h.then(rateWindow/budgetSize, call{verb: hurry, answer: granted})
+	}
 	return h
 }
 
@@ -84,6 +87,7 @@ func TestTheCheckersCatchADoctoredHistory(t *testing.T) {
 		"verdict_forgotten":       {add(0, call{verb: approve, key: "token", answer: done}), []string{"not linearizable"}},
 		"charge_forgotten":        {add(0, call{verb: charge, key: "bo", answer: granted, remaining: 1}), []string{"not linearizable"}},
 		"budget_overspent":        {add(0, grant, grant, grant), []string{"overspent", "not linearizable"}},
+		"window_overfull":         {add(rateWindow/(2*budgetSize), slices.Repeat([]call{{verb: hurry, answer: granted}}, budgetSize+1)...), []string{"too many grants"}},
 		"retry_charged_again":     {add(0, call{verb: charge, key: "bo", requestID: "r", answer: granted}), []string{"granted anew", "not linearizable"}},
 		"grant_at_the_revoker":    {add(0, call{verb: list, key: "eve", answer: granted}), []string{"undone"}},
 		"grant_after_a_denial":    {add(0, call{verb: list, key: "eve", replica: 1, answer: granted}), []string{"undone"}},

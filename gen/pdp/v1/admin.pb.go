@@ -882,11 +882,11 @@ type Budget struct {
 	Rule string `protobuf:"bytes,1,opt,name=rule,proto3" json:"rule,omitempty"`
 	// The value of each of `subject`, `actor`, `tenant`, `permission` and `instance` that it is counted per.
 	Per map[string]string `protobuf:"bytes,2,rep,name=per,proto3" json:"per,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// What has been charged in this window.
+	// The total of the charges that count now.
 	Used float64 `protobuf:"fixed64,3,opt,name=used,proto3" json:"used,omitempty"`
 	// The rule's `max`.
 	Max float64 `protobuf:"fixed64,4,opt,name=max,proto3" json:"max,omitempty"`
-	// When the window ends.
+	// When there will next be more room.
 	ResetsAt      *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=resets_at,json=resetsAt,proto3" json:"resets_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -806,7 +806,7 @@ func (x *ReportOutcomeRequest) GetCosts() map[string]float64 {
 // ReportOutcomeResponse is what the reported costs came to.
 type ReportOutcomeResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// What is left under each rule that had a cost reported, unless its window has ended.
+	// What is left under each rule that had a cost reported, unless the charge no longer counts.
 	Limits        []*Limit `protobuf:"bytes,1,rep,name=limits,proto3" json:"limits,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1090,9 +1090,9 @@ type Limit struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The rule.
 	Rule string `protobuf:"bytes,1,opt,name=rule,proto3" json:"rule,omitempty"`
-	// What is left in this window, after any charge that this decision made. Of several counters, the fullest.
+	// What is left, after any charge that this decision made. Of several counters, the fullest.
 	Remaining *float64 `protobuf:"fixed64,2,opt,name=remaining,proto3,oneof" json:"remaining,omitempty"`
-	// When the window ends.
+	// When there will next be more room. Under a rule that refused a request, when there will be room for it.
 	ResetsAt      *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=resets_at,json=resetsAt,proto3" json:"resets_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -109,7 +109,7 @@ type AdminServiceClient interface {
 	ListRevocations(context.Context, *v1.ListRevocationsRequest) (*v1.ListRevocationsResponse, error)
 	// LiftRevocation ends a revocation.
 	LiftRevocation(context.Context, *v1.LiftRevocationRequest) (*v1.LiftRevocationResponse, error)
-	// ListBudgets returns the counters that have been charged in their current windows. For `admin` or `audit`.
+	// ListBudgets returns the counters that hold a charge. For `admin` or `audit`.
 	ListBudgets(context.Context, *v1.ListBudgetsRequest) (*v1.ListBudgetsResponse, error)
 	// CreateAgentToken returns a gateway token for one of the caller's agents. It needs no capability, but only a person's
 	// own key can call it, and only for an agent that the key's entry lists under `agents`.
@@ -136,7 +136,7 @@ type AdminServiceHandler interface {
 	ListRevocations(context.Context, *v1.ListRevocationsRequest) (*v1.ListRevocationsResponse, error)
 	// LiftRevocation ends a revocation.
 	LiftRevocation(context.Context, *v1.LiftRevocationRequest) (*v1.LiftRevocationResponse, error)
-	// ListBudgets returns the counters that have been charged in their current windows. For `admin` or `audit`.
+	// ListBudgets returns the counters that hold a charge. For `admin` or `audit`.
 	ListBudgets(context.Context, *v1.ListBudgetsRequest) (*v1.ListBudgetsResponse, error)
 	// CreateAgentToken returns a gateway token for one of the caller's agents. It needs no capability, but only a person's
 	// own key can call it, and only for an agent that the key's entry lists under `agents`.

@@ -851,7 +851,7 @@ export type Budget = Message<"pdp.v1.Budget"> & {
   per: { [key: string]: string };
 
   /**
-   * What has been charged in this window.
+   * The total of the charges that count now.
    *
    * @generated from field: double used = 3;
    */
@@ -865,7 +865,7 @@ export type Budget = Message<"pdp.v1.Budget"> & {
   max: number;
 
   /**
-   * When the window ends.
+   * When there will next be more room.
    *
    * @generated from field: google.protobuf.Timestamp resets_at = 5;
    */
@@ -893,7 +893,7 @@ export type BudgetJson = {
   per?: { [key: string]: string };
 
   /**
-   * What has been charged in this window.
+   * The total of the charges that count now.
    *
    * @generated from field: double used = 3;
    */
@@ -907,7 +907,7 @@ export type BudgetJson = {
   max?: number | "NaN" | "Infinity" | "-Infinity";
 
   /**
-   * When the window ends.
+   * When there will next be more room.
    *
    * @generated from field: google.protobuf.Timestamp resets_at = 5;
    */
@@ -1122,7 +1122,7 @@ export const AdminService: GenService<{
     output: typeof LiftRevocationResponseSchema;
   },
   /**
-   * ListBudgets returns the counters that have been charged in their current windows. For `admin` or `audit`.
+   * ListBudgets returns the counters that hold a charge. For `admin` or `audit`.
    *
    * @generated from rpc pdp.v1.AdminService.ListBudgets
    */

@@ -647,7 +647,7 @@ export const ReportOutcomeRequestSchema: GenMessage<ReportOutcomeRequest, {jsonT
  */
 export type ReportOutcomeResponse = Message<"pdp.v1.ReportOutcomeResponse"> & {
   /**
-   * What is left under each rule that had a cost reported, unless its window has ended.
+   * What is left under each rule that had a cost reported, unless the charge no longer counts.
    *
    * @generated from field: repeated pdp.v1.Limit limits = 1;
    */
@@ -661,7 +661,7 @@ export type ReportOutcomeResponse = Message<"pdp.v1.ReportOutcomeResponse"> & {
  */
 export type ReportOutcomeResponseJson = {
   /**
-   * What is left under each rule that had a cost reported, unless its window has ended.
+   * What is left under each rule that had a cost reported, unless the charge no longer counts.
    *
    * @generated from field: repeated pdp.v1.Limit limits = 1;
    */
@@ -983,14 +983,14 @@ export type Limit = Message<"pdp.v1.Limit"> & {
   rule: string;
 
   /**
-   * What is left in this window, after any charge that this decision made. Of several counters, the fullest.
+   * What is left, after any charge that this decision made. Of several counters, the fullest.
    *
    * @generated from field: optional double remaining = 2;
    */
   remaining?: number | undefined;
 
   /**
-   * When the window ends.
+   * When there will next be more room. Under a rule that refused a request, when there will be room for it.
    *
    * @generated from field: google.protobuf.Timestamp resets_at = 3;
    */
@@ -1011,14 +1011,14 @@ export type LimitJson = {
   rule?: string;
 
   /**
-   * What is left in this window, after any charge that this decision made. Of several counters, the fullest.
+   * What is left, after any charge that this decision made. Of several counters, the fullest.
    *
    * @generated from field: optional double remaining = 2;
    */
   remaining?: number | "NaN" | "Infinity" | "-Infinity";
 
   /**
-   * When the window ends.
+   * When there will next be more room. Under a rule that refused a request, when there will be room for it.
    *
    * @generated from field: google.protobuf.Timestamp resets_at = 3;
    */

@@ -68,7 +68,7 @@ class AdminService(Protocol):
 
     async def list_budgets(self, request: ListBudgetsRequest, ctx: RequestContext[ListBudgetsRequest, ListBudgetsResponse], /) -> ListBudgetsResponse:
         """
-        ListBudgets returns the counters that have been charged in their current windows. For `admin` or `audit`.
+        ListBudgets returns the counters that hold a charge. For `admin` or `audit`.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -316,7 +316,7 @@ class AdminServiceClient(ConnectClient):
         timeout_ms: int | None = None,
     ) -> ListBudgetsResponse:
         """
-        ListBudgets returns the counters that have been charged in their current windows. For `admin` or `audit`.
+        ListBudgets returns the counters that hold a charge. For `admin` or `audit`.
         """
         return await self.execute_unary(
             request=request,
@@ -394,7 +394,7 @@ class AdminServiceSync(Protocol):
 
     def list_budgets(self, request: ListBudgetsRequest, ctx: RequestContext[ListBudgetsRequest, ListBudgetsResponse], /) -> ListBudgetsResponse:
         """
-        ListBudgets returns the counters that have been charged in their current windows. For `admin` or `audit`.
+        ListBudgets returns the counters that hold a charge. For `admin` or `audit`.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -640,7 +640,7 @@ class AdminServiceClientSync(ConnectClientSync):
         timeout_ms: int | None = None,
     ) -> ListBudgetsResponse:
         """
-        ListBudgets returns the counters that have been charged in their current windows. For `admin` or `audit`.
+        ListBudgets returns the counters that hold a charge. For `admin` or `audit`.
         """
         return self.execute_unary(
             request=request,

@@ -669,7 +669,7 @@ class Budget(Message[_BudgetFields]):
             map<string, string> per = 2;
             ```
         used:
-            What has been charged in this window.
+            The total of the charges that count now.
 
             ```proto
             double used = 3;
@@ -681,7 +681,7 @@ class Budget(Message[_BudgetFields]):
             double max = 4;
             ```
         resets_at:
-            When the window ends.
+            When there will next be more room.
 
             ```proto
             optional google.protobuf.Timestamp resets_at = 5;

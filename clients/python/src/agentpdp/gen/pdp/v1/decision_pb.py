@@ -488,7 +488,7 @@ class ReportOutcomeResponse(Message[_ReportOutcomeResponseFields]):
 
     Attributes:
         limits:
-            What is left under each rule that had a cost reported, unless its window has ended.
+            What is left under each rule that had a cost reported, unless the charge no longer counts.
 
             ```proto
             repeated pdp.v1.Limit limits = 1;
@@ -718,13 +718,13 @@ class Limit(Message[_LimitFields]):
             string rule = 1;
             ```
         remaining:
-            What is left in this window, after any charge that this decision made. Of several counters, the fullest.
+            What is left, after any charge that this decision made. Of several counters, the fullest.
 
             ```proto
             optional double remaining = 2;
             ```
         resets_at:
-            When the window ends.
+            When there will next be more room. Under a rule that refused a request, when there will be room for it.
 
             ```proto
             optional google.protobuf.Timestamp resets_at = 3;
