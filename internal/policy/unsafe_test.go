@@ -174,3 +174,17 @@ func TestWhatCouldGrantByMistakeDoesNotLoad(t *testing.T) {
 		expectUnsafe(t, text, want)
 	}
 }
+
+func TestAConstantIsJudgedAsItsValueIs(t *testing.T) {
+	const constants = "constants: {root: /srv/app/, roots: [INV-, /srv/], stage: test, ids: {safe: '^a$'}, loose: {b: 'a'}}\n"
+	for text, want := range map[string]string{
+		ruleAt("deny", `arguments.s.startsWith(constants.root)`):                `within("/srv/app")`,
+		ruleAt("allow", `constants.roots.exists(r, arguments.s.startsWith(r))`): `within("/srv")`,
+		ruleAt("allow", `arguments.s.matches(constants.loose.b)`):               "anchor every alternative",
+		ruleAt("allow", `arguments.s.matches(constants.ids[subject.tenant])`):   "",
+		ruleAt("allow", `arguments.s.matches(constants.ids[arguments.mode])`):   "",
+		ruleAt("deny", `constants.stage == "production"`):                       "",
+	} {
+		expectUnsafe(t, constants+text, want)
+	}
+}
