@@ -35,6 +35,10 @@ func codeBlocks(t *testing.T, page, language string) []string {
 	return blocks
 }
 
+func TestTheExampleForToolsLoadsAndPassesItsTests(t *testing.T) {
+	run(t, filepath.Join(repository, "examples/tools"), "pdp check --strict . && pdp test .")
+}
+
 // On a page that has a policy, the YAML blocks together are one policy folder, with its tests.
 func TestPoliciesInTheDocsLoadAndPassTheirTests(t *testing.T) {
 	pages, err := filepath.Glob(repository + "/docs/*.md")

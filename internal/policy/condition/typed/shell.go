@@ -133,6 +133,9 @@ func (l *commandLine) addRedirect(r *syntax.Redirect, text string) error {
 	if r.N != nil && !descriptor.MatchString(r.N.Value) || target == "" || socket.MatchString(path.Clean(target)) {
 		return errRedirect
 	}
+	if rest := text[r.Word.End().Offset():]; strings.Trim(target, "0123456789") == "" && strings.IndexAny(rest[:min(1, len(rest))], "<>") == 0 {
+		return errSyntax // In 2>&1>file, dash takes the 1 for the start of the second redirection.
+	}
 	switch r.Op {
 	case syntax.RdrOut, syntax.AppOut, syntax.RdrClob:
 		l.writes = append(l.writes, target)
