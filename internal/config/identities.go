@@ -3,7 +3,6 @@ package config
 import (
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/agentpdp/agentpdp/internal/identity/tokens"
 	"github.com/agentpdp/agentpdp/internal/yamldoc"
@@ -55,15 +54,10 @@ func (r *reader) confined(issuer tokens.Issuer, n *yamldoc.Node) {
 	}
 }
 
-// keysBesideIssuers checks the people and agents in keys against those in tokens.
+// keysBesideIssuers checks that no agent which a key names is a client through which people sign in.
 func (r *reader) keysBesideIssuers(c *Config, keys *yamldoc.Node) {
 	for i, key := range c.Keys {
 		pos := keys.Items[i].Pos
-		isOwn := func(issuer tokens.Issuer) bool { return strings.HasPrefix(key.Person.ID, issuer.SubjectPrefix) }
-		if key.Person != nil && key.Person.ID != "" && len(c.Issuers) > 0 && !slices.ContainsFunc(c.Issuers, isOwn) {
-			r.Errorf(pos, "this person's id has no issuer's subject_prefix, so with a token they would count as a second person; "+
-				"give them the id that their tokens have, with its prefix")
-		}
 		for _, issuer := range c.Issuers {
 			isAgent := func(client string) bool {
 				id := issuer.SubjectPrefix + client

@@ -29,7 +29,6 @@ func TestWaysToPassForSomeoneElseAreMistakes(t *testing.T) {
 		{issuers(a, b+", claims: {roles: claims.roles}"), "other issuers' tenants and roles"},
 		{issuers(a + ", claims: {is_access_token: 'true'}"), "true for an ID token"},
 		{issuers(a + ", claims: {is_access_token: '!has(claims.nonce)'}"), "true for an ID token"},
-		{key("person: {id: dana}") + "issuers: [" + b + "}]", "second person"},
 		{key("can: [decide], actor: bot") + people, "among an issuer's people.clients"},
 		{key("person: {id: dana}, agents: [bot]") + people, "among an issuer's people.clients"},
 		{key("person: {id: dana}, actor: bot"), "that person alone"},
@@ -44,7 +43,7 @@ func TestWaysToPassForSomeoneElseAreMistakes(t *testing.T) {
 	for _, text := range []string{
 		issuers(a + ", preset: okta, claims: {subject: claims.uid, is_access_token: has(claims.scp)}"),
 		issuers("{preset: entra, issuer: '" + entraV2 + "', aliases: ['" + entraV1 + "']"),
-		key("person: {id: 'b:dana'}") + "issuers: [" + b + "}]",
+		key("person: {id: dana}") + "issuers: [" + b + "}]",
 		key("can: [decide], actor: other") + people,
 	} {
 		mustLoad(t, t.TempDir(), text)
