@@ -35,8 +35,10 @@ type guarded struct {
 func newGuarded(tb testing.TB) *guarded {
 	g := &guarded{issuer: tokentest.New(tb)}
 	budget := "  - {id: budget, effect: limit, permissions: [refund.create], max: 100, cost: arguments.amount, per: [subject], window: 24h, adjustable: true}\n"
+	// Some tests send arguments that the example does not declare.
+	declare := strings.NewReplacer("{amount:", "{times: {}, amount:", "{postId:", "{ask: {}, postId:")
 	g.replica = apptest.Start(tb, apptest.Options{
-		Policy: apptest.File(tb, "examples/agents/policy.yaml") + budget, Config: g.issuer.Config(),
+		Policy: declare.Replace(apptest.File(tb, "examples/agents/policy.yaml")) + budget, Config: g.issuer.Config(),
 		Keys: map[string]string{
 			"guard": "can: [decide], audiences: [" + tokentest.Audience + "]", "dana": "person: {id: dana, tenant: acme, roles: [editor]}",
 		},
