@@ -44,7 +44,8 @@ class Stage:
         config = {"listen": listen, "policy": "policy.yaml", "data_dir": "state", "keys": keys, "issuers": issuers}
         (folder / "keys.json").write_text(json.dumps({"keys": [jwk]}))
         policy = (ROOT / "examples/agents/policy.yaml").read_text()
-        (folder / "policy.yaml").write_text(policy.replace("{amount:", "{rush: {}, amount:") + MORE_RULES)
+        policy = policy.replace("{amount:", "{rush: {}, options: {}, number: {}, amount:")
+        (folder / "policy.yaml").write_text(policy + MORE_RULES)
         (folder / "pdp.yaml").write_text(json.dumps(config))
 
     def __enter__(self):
