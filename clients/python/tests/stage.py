@@ -44,7 +44,7 @@ class Stage:
         config = {"listen": listen, "policy": "policy.yaml", "data_dir": "state", "keys": keys, "issuers": issuers}
         (folder / "keys.json").write_text(json.dumps({"keys": [jwk]}))
         policy = (ROOT / "examples/agents/policy.yaml").read_text()
-        policy = policy.replace("{amount:", "{rush: {}, options: {}, number: {}, amount:")
+        policy = policy.replace("{amount:", "{rush: {}, options: {}, number: {}, preview: {}, amount:")
         (folder / "policy.yaml").write_text(policy + MORE_RULES)
         (folder / "pdp.yaml").write_text(json.dumps(config))
 
