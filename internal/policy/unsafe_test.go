@@ -188,3 +188,44 @@ func TestAConstantIsJudgedAsItsValueIs(t *testing.T) {
 		expectUnsafe(t, constants+text, want)
 	}
 }
+
+func TestAPatternForAPathURLOrAddressMustKeepToIt(t *testing.T) {
+	for pattern, want := range map[string]string{
+		`^/srv/app/.*$`:                   `path(arguments.s).within("/srv/app")`,
+		`^/srv/app/[^/]+$`:                `within("/srv/app")`,
+		`(?i)^(/srv/\w+|/tmp(/[\w.]+)*)$`: `within("/tmp")`,
+		`^https://acme.example.*$`:        `host.inDomain("acme.example")`,
+		`^https://[^/]+\.acme\.example/$`: `host.inDomain("acme.example")`,
+		`^https?://acme\.example/v1/.*$`:  `within("/v1")`,
+		`^.*@acme\.example$`:              `email(arguments.s).domain == "acme.example"`,
+
+		`^/project/[0-9]+$`: "", `^/srv/app/[\w.-]+\.txt$`: "", `^https://([a-z]+\.)?acme\.example(/.*)?$`: "",
+		`^[a-z.]+@acme\.example$`: "", `^[^@]+@[^@]+$`: "", `^image/.*$`: "", `^INV-.*$`: "",
+	} {
+		test := `arguments.s.matches(r"` + pattern + `")`
+		expectUnsafe(t, ruleAt("allow", test), want)
+		expectUnsafe(t, ruleAt("deny", "!"+test), want)
+		expectUnsafe(t, ruleAt("allow", `string(arguments.s).matches(r"`+pattern+`")`), "")
+	}
+	expectUnsafe(t, ruleAt("allow", `url(arguments.url).host.matches(r"^.*acme\.example$")`), `inDomain("acme.example")`)
+	expectUnsafe(t, ruleAt("allow", `url(arguments.url).host.matches(r"^.*\.acme\.example$")`), "")
+	expectUnsafe(t, ruleAt("deny", `arguments.s.matches("^/etc/")`), `within("/etc")`)
+}
+
+func TestCapitalsCannotEscapeATestOfALocalPart(t *testing.T) {
+	const lower = "lowerAscii()"
+	for text, want := range map[string]string{
+		ruleAt("deny", `email(arguments.to).local == "ceo"`):                               "email(arguments.to).local.lowerAscii()",
+		ruleAt("approval", `arguments.list.exists(a, email(a).local in ["ceo"])`):          lower,
+		ruleAt("allow", `cel.bind(e, email(arguments.to), e.local != "ceo")`):              lower,
+		ruleAt("deny", `email(arguments.to).local.split("+")[0] == "ceo"`):                 lower,
+		ruleAt("deny", `email(arguments.to).local.matches("^ceo")`):                        lower,
+		ruleAt("deny", `email(arguments.to).local.matches("(?i)^ceo")`):                    "",
+		ruleAt("deny", `email(arguments.to).local.lowerAscii() == "ceo"`):                  "",
+		ruleAt("deny", `email(arguments.to).local.size() == 1`):                            "",
+		ruleAt("deny", `arguments.list.exists(a, email(a).local.lowerAscii() in ["ceo"])`): "",
+		ruleAt("allow", `email(arguments.to).local == "help"`):                             "",
+	} {
+		expectUnsafe(t, text, want)
+	}
+}

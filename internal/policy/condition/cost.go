@@ -158,7 +158,13 @@ func search(args []ref.Val) int { return length(args[0]) * (1 + length(args[1])/
 
 // searchAll is the work of finding every match, and of writing the replacement for each if there is one.
 func searchAll(args []ref.Val) int {
+	text, _ := args[0].(types.String)
+	pattern, _ := args[1].(types.String)
+	perByte := 1 + len(pattern)/4
 	work := search(args)
+	if work <= costBudget {
+		work = bytesScanned(string(text), string(pattern), costBudget*bytesPerUnit/perByte) * perByte / bytesPerUnit
+	}
 	if len(args) > 2 {
 		work += length(args[0]) * (1 + length(args[2])) / bytesPerUnit
 	}

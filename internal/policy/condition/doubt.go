@@ -27,6 +27,7 @@ func (a *analyser) refuse(x ast.Expr, format string, args ...any) {
 func (a *analyser) doubt(x ast.NavigableExpr) {
 	a.checkPartTest(x)
 	a.checkPattern(x)
+	a.checkLocalPart(x)
 	switch args := x.AsCall().Args(); x.AsCall().FunctionName() {
 	case ours + operators.Equals, ours + operators.NotEquals:
 		a.doubtEqual(args[0], args[1], a.missedMatch(x))

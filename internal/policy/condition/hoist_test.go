@@ -100,3 +100,39 @@ sets.equivalent(data.a, data.b) || sets.intersects(data.a, data.b) && !sets.cont
 		}
 	}
 }
+
+func TestFindingEveryMatchIsPricedByTheTextThatItReads(t *testing.T) {
+	vars := varsWith(t, map[string]any{"run": strings.Repeat("a", 50_000), "body": strings.Repeat("A lazy dog. ", 4000)})
+	for source, fits := range map[string]bool{
+		`regex.extractAll(data.run, "a*b|a").size() > 0`:      false,
+		`regex.replace(data.run, "a*b|a", "") == ""`:          false,
+		`regex.extractAll(data.body, r"\w+").size() == 12000`: true,
+		`regex.replace(data.body, "x*", "") == data.body`:     true,
+	} {
+		e, _ := Compile(source)
+		if holds, err := e.Holds(vars); holds != fits || !fits && err.Error() != errTooCostly.Error() {
+			t.Errorf("%s: got %v, %v", source, holds, err)
+		}
+	}
+}
+
+func TestHoistingKeepsTheMeaningOfNullsAndBindings(t *testing.T) {
+	vars := varsWith(t, map[string]any{"a": []any{1, 2}, "gone": nil, "rows": []any{map[string]any{"v": nil}}})
+	for _, source := range lines(`
+data.a.all(x, data.gone == null && !has(data.gone))
+data.a.all(x, data.?gone.orValue(x) == null && data.?gone.orValue(x) == x)
+data.a.all(x, dyn(data).gone in [null, x])
+data.a.all(x, data.rows.all(r, r.v == null && size(r) == 0))
+data.a.all(x, data.gone == null || data.gone.size() > x)
+cel.bind(d, data, data.a.all(x, d.gone == null && x in d.a))
+data.a.all(x, cel.bind(y, x, cel.bind(x, data.a.size(), y <= x && string(x) == "2")))
+data.a.exists(x, cel.bind(data, [x], data.size() == 1 && data[0] == 2))`) {
+		e, issues := Compile(source)
+		if issues != nil {
+			t.Fatal(source, issues)
+		}
+		if holds, err := e.Holds(vars); !holds {
+			t.Errorf("%s: %v", source, err)
+		}
+	}
+}

@@ -25,6 +25,8 @@ type origin struct {
 	field, format string
 	// host says that it is the host of a url() or the domain of an email().
 	host bool
+	// local says that it is the local part of an email(), in the case in which it was sent.
+	local bool
 }
 
 func (o origin) or(other origin) origin {
@@ -33,6 +35,7 @@ func (o origin) or(other origin) origin {
 	}
 	o.texts = slices.Compact(slices.Sorted(slices.Values(slices.Concat(o.texts, other.texts))))
 	o.request, o.arguments, o.host = o.request || other.request, o.arguments || other.arguments, o.host || other.host
+	o.local = o.local || other.local
 	return o
 }
 
@@ -106,6 +109,7 @@ func (a *analyser) traceField(x, operand ast.Expr, name string) origin {
 	o.field, o.format = name, ""
 	parsed := a.typeOf(operand).TypeName()
 	o.host = parsed == typeName("url") && name == "host" || parsed == typeName("email") && name == "domain"
+	o.local = parsed == typeName("email") && name == "local"
 	if shape := a.spots[x.ID()].shape; shape != nil && shape.Items != nil {
 		o.format = shape.Items.Format
 	} else if shape != nil {
@@ -141,7 +145,7 @@ func (a *analyser) traceCall(x ast.Expr) origin {
 	switch x.AsCall().FunctionName() {
 	case "string":
 		o := a.originOf(args[0])
-		o.request, o.host = false, false
+		o.request, o.host, o.local = false, false, false
 		return o
 	case operators.Conditional:
 		return a.originOfAny(args[1:]...)
@@ -154,7 +158,11 @@ func (a *analyser) traceCall(x ast.Expr) origin {
 			values = append(values, entry.AsMapEntry().Value())
 		}
 		return a.originOfAny(values...)
-	case "lowerAscii", "upperAscii", "trim":
+	case "lowerAscii", "upperAscii":
+		o := a.originOf(args[0])
+		o.local = false
+		return o
+	case "trim":
 		return a.originOf(args[0])
 	case "dyn", "orValue", "or", "value", "optional.of", "optional.none", "first", "last", "sort", "distinct", "flatten":
 		return a.originOfAny(args...)
@@ -167,6 +175,7 @@ func (a *analyser) traceCall(x ast.Expr) origin {
 	}
 	o := a.originOfAny(args...)
 	o.texts = []string{gap}
+	o.local = o.local && (a.typeOf(x).Kind() == types.StringKind || a.typeOf(x).Kind() == types.ListKind)
 	return o
 }
 

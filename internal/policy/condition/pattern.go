@@ -31,6 +31,9 @@ func (a *analyser) checkPattern(x ast.NavigableExpr) {
 			a.refuse(pattern, "%s", fault)
 			return
 		}
+		if a.refusePatternLookalike(operands(x)[0], pattern, text, stake) {
+			return
+		}
 	}
 }
 
