@@ -35,6 +35,8 @@ func (a *analyser) countUse(x ast.NavigableExpr) {
 		u.presence++
 	case comparedWithNull(x):
 		u.nullTests++
+		// An argument whose default is null equals null when it is omitted, so the comparison guards it as has() would.
+		a.guarded[s.text] = a.guarded[s.text] || s.shape != nil && s.shape.NullDefault && s.path[0] == Arguments
 	default:
 		u.values++
 	}

@@ -28,11 +28,12 @@ const withNullsCall = "@withNulls"
 var withNullsFunction = cel.Function(withNullsCall,
 	cel.Overload(withNullsCall, []*cel.Type{cel.DynType}, cel.DynType, cel.UnaryBinding(withNulls)))
 
-// nullsShown is an object whose own null fields can be read.
+// nullsShown is an object whose own null fields can be read. An omitted argument whose default is null is one of them.
 type nullsShown Object
 
 func (o *nullsShown) field(name string) (any, bool) {
-	if isNull(o.Struct.GetFields()[name]) {
+	value, sent := o.Struct.GetFields()[name]
+	if isNull(value) || !sent && o.Arguments && (*Object)(o).nullIsAbsent(name) {
 		(*Object)(o).look(name)
 		return types.NullValue, true
 	}

@@ -2,8 +2,11 @@ package condition
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/agentpdp/agentpdp/internal/policy/schema"
 )
 
 func TestReadsAreSeenThroughBindings(t *testing.T) {
@@ -58,6 +61,18 @@ func TestParsingCountsTowardsTheCostBudget(t *testing.T) {
 	} {
 		if _, err := checkedExpr(t, scope, source).Holds(vars); err == nil || err.Error() != errTooCostly.Error() {
 			t.Errorf("%.50s: got %v", source, err)
+		}
+	}
+}
+
+func TestExplainDoesNotQuoteASensitiveValueInAnError(t *testing.T) {
+	vars := varsWith(t, map[string]any{"address": "SECRET"})
+	vars.Data.Shape = &schema.Shape{Fields: map[string]*schema.Shape{"address": {Types: schema.String, Marks: schema.Sensitive}}}
+	for _, source := range []string{`ip(data.address).isLoopback()`, `cel.bind(a, data.address, cidr("10.0.0.0/8").containsIP(a))`} {
+		e, _ := Compile(source)
+		parts := e.Explain(vars)
+		if parts[0].GetError() == "" || strings.Contains(fmt.Sprint(parts), "SECRET") {
+			t.Errorf("%s: got %v", source, parts)
 		}
 	}
 }
