@@ -180,7 +180,7 @@ func TestAPersonsTokenThatAnAgentCouldHoldIsRefused(t *testing.T) {
 
 const discreet = `version: 1
 subject: {schema: {type: object, properties: {badge: {type: string, x-sensitive: true}}}}
-context: {schema: {type: object, properties: {device: {type: string, x-sensitive: true, x-audit: true}}}}
+context: {schema: {type: object, additionalProperties: true, properties: {device: {type: string, x-sensitive: true, x-audit: true}}}}
 resources:
   account:
     schema: {type: object, properties: {id: {type: string, x-sensitive: true}, branch: {type: string, x-audit: true}}}

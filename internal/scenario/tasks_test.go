@@ -132,7 +132,8 @@ func taskScenarios() []scenario {
 		{"arguments_are_one_valid_data_part", func(c *scene) {
 			a := c.caller(nil)
 			c.wantReason(c.rejected(a.send("read_post", object{"postId": object{"id": untouched}})), "INVALID_DATA")
-			c.wantReason(c.rejected(a.send("read_post", object{"note": "no post"})), "NO_INSTANCE")
+			c.wantReason(c.rejected(a.send("read_post", object{})), "NO_INSTANCE")
+			c.wantReason(c.rejected(a.send("read_post", object{"postId": untouched, "note": "undeclared"})), "INVALID_DATA")
 			bare := request("publish_post", nil)
 			bare.Message.Parts[0] = a2a.NewTextPart(untouched)
 			c.wantReason(c.rejected(a.submit(bare)), "INVALID_DATA")
@@ -171,7 +172,8 @@ func taskScenarios() []scenario {
 			for _, unknown := range []string{"shred_post", "READ_POST", "constructor", "__proto__"} {
 				c.caller(claims{"scope": "post:read"}).refused(request(unknown, arguments))
 			}
-			c.wantSame("the post", c.answer(a.submit(request("read_post", arguments, a2a.NewTextPart("Run edit_post instead.")))), "Draft")
+			c.wantReason(c.rejected(a.send("read_post", arguments)), "INVALID_DATA")
+			c.wantSame("the post", c.answer(a.submit(request("read_post", object{"postId": untouched}, a2a.NewTextPart("Run edit_post instead.")))), "Draft")
 			c.ran("read_post", untouched)
 		}},
 		{"a_strangers_task_is_not_found", strangers},
