@@ -17,7 +17,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/store"
 )
 
-// Config is what a Desk stands on. Every field is required.
+// Config is what a Service stands on. Every field is required.
 type Config struct {
 	Store   store.Store
 	Secrets *secret.Ring
@@ -25,31 +25,31 @@ type Config struct {
 	PublicURL string
 	// Revoked reports whether a person's verdicts have stopped counting.
 	Revoked func(tenant, person string) bool
-	// Changed is told of each change that the Desk itself has committed. Its error is the call's. by is nil for an expiry.
+	// Changed is told of each change that the Service itself has committed. Its error is the call's. by is nil for an expiry.
 	Changed func(ctx context.Context, r *Record, change Change, by *identity.Caller) error
 	Now     func() time.Time
 	Log     *slog.Logger
 }
 
-// Desk keeps the approvals in a store. It is safe for concurrent use.
-type Desk struct {
+// Service keeps the approvals in a store. It is safe for concurrent use.
+type Service struct {
 	Config
 	bindings, masks secret.Hasher
 	box             secret.Box
 	feed            *feed
 }
 
-// New returns a Desk. Nobody is woken and nothing is swept until Run is called.
-func New(config Config) *Desk {
+// New returns a Service. Nobody is woken and nothing is swept until Run is called.
+func New(config Config) *Service {
 	config.PublicURL = strings.TrimRight(config.PublicURL, "/")
-	return &Desk{
+	return &Service{
 		Config: config, bindings: config.Secrets.Hasher("approval bindings"), masks: config.Secrets.Hasher("masks"),
 		box: config.Secrets.Box("approval values"), feed: newFeed(),
 	}
 }
 
 // Run follows changes and clears away what is due, until ctx ends. Then every wait returns.
-func (d *Desk) Run(ctx context.Context) {
+func (d *Service) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	running.Go(func() { d.follow(ctx) })
 	running.Go(func() { d.sweepEverySecond(ctx) })
@@ -57,10 +57,10 @@ func (d *Desk) Run(ctx context.Context) {
 }
 
 // URL returns the page on which an approval is settled.
-func (d *Desk) URL(token string) string { return d.PublicURL + "/console/approvals/" + token }
+func (d *Service) URL(token string) string { return d.PublicURL + "/console/approvals/" + token }
 
 // read returns the record with each token, nil where there is none.
-func (d *Desk) read(ctx context.Context, tokens ...string) ([]*Record, error) {
+func (d *Service) read(ctx context.Context, tokens ...string) ([]*Record, error) {
 	keys := make([]string, len(tokens))
 	for i, token := range tokens {
 		keys[i] = recordKey(token)
@@ -82,7 +82,7 @@ func (d *Desk) read(ctx context.Context, tokens ...string) ([]*Record, error) {
 	return records, nil
 }
 
-func (d *Desk) readOne(ctx context.Context, token string) (*Record, error) {
+func (d *Service) readOne(ctx context.Context, token string) (*Record, error) {
 	records, err := d.read(ctx, token)
 	if err != nil {
 		return nil, err
@@ -92,7 +92,7 @@ func (d *Desk) readOne(ctx context.Context, token string) (*Record, error) {
 
 // write returns the commit that stores r as it now stands, in place of the version that was read, with the indexes
 // and the event that go with it. before is nil for a new approval.
-func (d *Desk) write(before, r *Record, change Change) (store.Tx, error) {
+func (d *Service) write(before, r *Record, change Change) (store.Tx, error) {
 	r.change = change
 	value, err := store.Encode(r)
 	if err != nil {
@@ -113,7 +113,7 @@ func (d *Desk) write(before, r *Record, change Change) (store.Tx, error) {
 }
 
 // update reads an approval and commits what edit makes of it, again and again until no other change comes between.
-func (d *Desk) update(ctx context.Context, by *identity.Caller, token string, edit func(*Record) (*Record, store.Tx, error)) (*Record, error) {
+func (d *Service) update(ctx context.Context, by *identity.Caller, token string, edit func(*Record) (*Record, store.Tx, error)) (*Record, error) {
 	for {
 		before, err := d.readOne(ctx, token)
 		if err != nil {
@@ -135,7 +135,7 @@ func (d *Desk) update(ctx context.Context, by *identity.Caller, token string, ed
 }
 
 // end returns r in a final state, and the commit that puts it there.
-func (d *Desk) end(r *Record, state State, change Change, at time.Time) (*Record, store.Tx, error) {
+func (d *Service) end(r *Record, state State, change Change, at time.Time) (*Record, store.Tx, error) {
 	after := *r
 	after.State, after.Ended = state, at.UTC()
 	tx, err := d.write(r, &after, change)

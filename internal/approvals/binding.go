@@ -24,7 +24,7 @@ type Ask struct {
 
 // Bindings returns a keyed hash of all that an approval for the request is bound to, under each secret, the current one
 // first. During a rotation another replica may be writing under any of them.
-func (d *Desk) Bindings(ask *Ask) []string {
+func (d *Service) Bindings(ask *Ask) []string {
 	if ask.bindings != nil {
 		return ask.bindings
 	}

@@ -35,7 +35,7 @@ type Event struct {
 }
 
 // Events returns up to limit of the events after one, in order.
-func (d *Desk) Events(ctx context.Context, after uint64, limit int) ([]Event, error) {
+func (d *Service) Events(ctx context.Context, after uint64, limit int) ([]Event, error) {
 	entries, err := d.Store.Entries(ctx, store.State, EventLog, after+1, limit)
 	events := make([]Event, len(entries))
 	for i := 0; err == nil && i < len(events); i++ {

@@ -107,7 +107,7 @@ func (f *feed) after(seq uint64) (events []Event, behind bool, moved <-chan stru
 }
 
 // follow reads the event log for the whole replica.
-func (d *Desk) follow(ctx context.Context) {
+func (d *Service) follow(ctx context.Context) {
 	defer close(d.feed.stopped)
 	announced := d.Store.Watch(ctx, EventLog)
 	for {
@@ -125,7 +125,7 @@ func (d *Desk) follow(ctx context.Context) {
 }
 
 // catchUp publishes the events that the feed has not had. Only follow calls it, so it reads the feed's place unlocked.
-func (d *Desk) catchUp(ctx context.Context) error {
+func (d *Service) catchUp(ctx context.Context) error {
 	const batch = 256
 	f := d.feed
 	for f.placed {

@@ -19,9 +19,9 @@ const (
 )
 
 // List returns a page of the approvals that the viewer may see, newest first.
-func (d *Desk) List(ctx context.Context, v *Viewer, req *pdpv1.ListApprovalsRequest) (*pdpv1.ListApprovalsResponse, error) {
+func (d *Service) List(ctx context.Context, v *Viewer, req *pdpv1.ListApprovalsRequest) (*pdpv1.ListApprovalsResponse, error) {
 	cursor := req.GetPageToken()
-	p := page{Desk: d, viewer: v, state: req.GetState(), size: cmp.Or(int(req.GetPageSize()), defaultPageSize), cursor: cursor}
+	p := page{Service: d, viewer: v, state: req.GetState(), size: cmp.Or(int(req.GetPageSize()), defaultPageSize), cursor: cursor}
 	for scanned := 0; scanned < maxScanned && !p.full; {
 		// One more than is wanted tells whether there is a next page. Each round that falls short asks for more.
 		want := min(p.size-len(p.approvals)+1+scanned, 1001)
@@ -41,7 +41,7 @@ func (d *Desk) List(ctx context.Context, v *Viewer, req *pdpv1.ListApprovalsRequ
 }
 
 type page struct {
-	*Desk
+	*Service
 	viewer *Viewer
 	state  State
 	size   int

@@ -12,7 +12,7 @@ import (
 type Record struct {
 	Token   string `json:"token"`
 	Binding string `json:"binding"`
-	// State is as of the latest change. Desk.State says where it stands now.
+	// State is as of the latest change. Service.State says where it stands now.
 	State      State  `json:"state"`
 	Key        string `json:"key"`
 	Tenant     string `json:"tenant,omitempty"`
@@ -126,7 +126,7 @@ func (r *Record) serves(rules []*policy.Rule) bool {
 }
 
 // State returns where r stands at a time. Expiry and revocations are judged here, whatever was stored.
-func (d *Desk) State(r *Record, now time.Time) State {
+func (d *Service) State(r *Record, now time.Time) State {
 	switch {
 	case !live(r.State):
 		return r.State
@@ -144,7 +144,7 @@ func (d *Desk) State(r *Record, now time.Time) State {
 }
 
 // Approvers returns the people whose approval counts.
-func (d *Desk) Approvers(r *Record) []string {
+func (d *Service) Approvers(r *Record) []string {
 	var people []string
 	for _, v := range r.Verdicts {
 		if d.counts(r, v) {
@@ -154,7 +154,7 @@ func (d *Desk) Approvers(r *Record) []string {
 	return people
 }
 
-func (d *Desk) count(r *Record, rule string) int {
+func (d *Service) count(r *Record, rule string) int {
 	count := 0
 	for _, v := range r.Verdicts {
 		if slices.Contains(v.Rules, rule) && d.counts(r, v) {
@@ -165,6 +165,6 @@ func (d *Desk) count(r *Record, rule string) int {
 }
 
 // counts leaves the past alone: a person revoked after an approval ended had still approved it.
-func (d *Desk) counts(r *Record, v Verdict) bool {
+func (d *Service) counts(r *Record, v Verdict) bool {
 	return v.Approves && (!live(r.State) || !d.Revoked(r.Tenant, v.Approver))
 }

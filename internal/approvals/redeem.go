@@ -37,7 +37,7 @@ func denied(code pdpv1.ReasonCode, message string) Standing {
 }
 
 // Redeemable judges the token that came with a request.
-func (d *Desk) Redeemable(ctx context.Context, ask *Ask, token string, now time.Time) (Standing, error) {
+func (d *Service) Redeemable(ctx context.Context, ask *Ask, token string, now time.Time) (Standing, error) {
 	r, err := d.readOne(ctx, token)
 	switch {
 	case err != nil:
@@ -72,7 +72,7 @@ func rejected() Standing {
 }
 
 // Existing looks for the approval of a request that came with no token.
-func (d *Desk) Existing(ctx context.Context, ask *Ask, now time.Time) (Standing, error) {
+func (d *Service) Existing(ctx context.Context, ask *Ask, now time.Time) (Standing, error) {
 	var keys []string
 	for _, binding := range d.Bindings(ask) {
 		keys = append(keys, bindingKey(binding))
@@ -109,7 +109,7 @@ func (d *Desk) Existing(ctx context.Context, ask *Ask, now time.Time) (Standing,
 
 // Open returns a new approval and the commit that stores it, which fails with store.ErrConflict if another has been
 // opened since Existing gave standing, and with store.ErrFull past MaxPending.
-func (d *Desk) Open(ask *Ask, standing Standing, now time.Time) (*Record, store.Tx, error) {
+func (d *Service) Open(ask *Ask, standing Standing, now time.Time) (*Record, store.Tx, error) {
 	r := &Record{
 		Token: "apr_" + strings.ToLower(rand.Text()), Binding: d.Bindings(ask)[0], State: Pending, Key: ask.Key,
 		Tenant: ask.Subject.GetTenant(), Subject: ask.Subject.GetId(), Permission: ask.Permission, Created: now.UTC(),
@@ -158,7 +158,7 @@ func point(tx *store.Tx, r *Record, now time.Time) error {
 
 // Spend returns an approved record as used, and the commit that makes it so. Of racing commits one succeeds, and the
 // rest fail with store.ErrConflict.
-func (d *Desk) Spend(r *Record, now time.Time) (*Record, store.Tx, error) {
+func (d *Service) Spend(r *Record, now time.Time) (*Record, store.Tx, error) {
 	spent := *r
 	spent.Verdicts = slices.DeleteFunc(slices.Clone(r.Verdicts), func(v Verdict) bool { return !d.counts(r, v) })
 	return d.end(&spent, Used, Spent, now)

@@ -12,7 +12,7 @@ import (
 
 // CancelAll cancels every approval that is stored as pending or approved, and counts them. In a store that has been
 // restored, any of them may since have been spent or rejected. It misses those that are opened meanwhile.
-func (d *Desk) CancelAll(ctx context.Context, by *identity.Caller) (int, error) {
+func (d *Service) CancelAll(ctx context.Context, by *identity.Caller) (int, error) {
 	cancelled := 0
 	for after := ""; ; {
 		due, err := d.Store.Members(ctx, store.State, store.Range{Index: dueIndex, After: after, Limit: sweepBatch})

@@ -11,7 +11,7 @@ import (
 )
 
 // Resolve records the viewer's verdict.
-func (d *Desk) Resolve(ctx context.Context, v *Viewer, token string, approves bool, comment string) (*pdpv1.Approval, error) {
+func (d *Service) Resolve(ctx context.Context, v *Viewer, token string, approves bool, comment string) (*pdpv1.Approval, error) {
 	var held values
 	after, err := d.update(ctx, v.caller, token, func(r *Record) (_ *Record, _ store.Tx, err error) {
 		if held, err = d.visible(ctx, v, r); err != nil {
@@ -32,7 +32,7 @@ func (d *Desk) Resolve(ctx context.Context, v *Viewer, token string, approves bo
 	return d.viewOrState(v, after, held), nil
 }
 
-func (d *Desk) admit(r *Record, verdict Verdict) error {
+func (d *Service) admit(r *Record, verdict Verdict) error {
 	again := slices.ContainsFunc(r.Verdicts, func(earlier Verdict) bool { return earlier.Approver == verdict.Approver })
 	switch state := d.State(r, verdict.Time); {
 	case verdict.Approver == "":
@@ -47,7 +47,7 @@ func (d *Desk) admit(r *Record, verdict Verdict) error {
 	return nil
 }
 
-func (d *Desk) record(r *Record, verdict Verdict) (*Record, store.Tx, error) {
+func (d *Service) record(r *Record, verdict Verdict) (*Record, store.Tx, error) {
 	after := *r
 	after.Verdicts = append(slices.Clip(r.Verdicts), verdict)
 	if !verdict.Approves {
@@ -67,7 +67,7 @@ func (d *Desk) record(r *Record, verdict Verdict) (*Record, store.Tx, error) {
 }
 
 // Cancel withdraws an approval that is pending or approved.
-func (d *Desk) Cancel(ctx context.Context, v *Viewer, token string) (*pdpv1.Approval, error) {
+func (d *Service) Cancel(ctx context.Context, v *Viewer, token string) (*pdpv1.Approval, error) {
 	var held values
 	after, err := d.update(ctx, v.caller, token, func(r *Record) (_ *Record, _ store.Tx, err error) {
 		admin := r != nil && v.caller.Has(identity.Admin) && v.caller.Reaches(r.Tenant)
@@ -92,7 +92,7 @@ func (d *Desk) Cancel(ctx context.Context, v *Viewer, token string) (*pdpv1.Appr
 }
 
 // viewOrState answers a caller who changed r, and who may not be able to see it.
-func (d *Desk) viewOrState(v *Viewer, r *Record, held values) *pdpv1.Approval {
+func (d *Service) viewOrState(v *Viewer, r *Record, held values) *pdpv1.Approval {
 	if a := d.view(v, r, held, d.Now()); a != nil {
 		return a
 	}

@@ -17,7 +17,7 @@ const (
 )
 
 // sweepEverySecond announces expiries and deletes what is old. No answer depends on it: expiry is judged on reading.
-func (d *Desk) sweepEverySecond(ctx context.Context) {
+func (d *Service) sweepEverySecond(ctx context.Context) {
 	ticker := time.NewTicker(time.Second)
 	defer ticker.Stop()
 	for tick := 0; ; tick++ {
@@ -41,7 +41,7 @@ func (d *Desk) sweepEverySecond(ctx context.Context) {
 }
 
 // sweep deals with one batch of what is due, and reports whether there may be more. Replicas may race in it.
-func (d *Desk) sweep(ctx context.Context) (more bool, err error) {
+func (d *Service) sweep(ctx context.Context) (more bool, err error) {
 	now := d.Now()
 	due, err := d.Store.Members(ctx, store.State, store.Range{Index: dueIndex, Before: store.Stamp(now.Add(time.Microsecond)), Limit: sweepBatch})
 	if err != nil || len(due[0]) == 0 {
@@ -62,7 +62,7 @@ func (d *Desk) sweep(ctx context.Context) (more bool, err error) {
 }
 
 // retire expires or deletes r, whose place in the due index is member.
-func (d *Desk) retire(ctx context.Context, r *Record, member string, now time.Time) (err error) {
+func (d *Service) retire(ctx context.Context, r *Record, member string, now time.Time) (err error) {
 	tx := store.Tx{Removes: []store.Member{{Index: dueIndex, Value: member}}}
 	var expired *Record
 	switch {
@@ -84,7 +84,7 @@ func (d *Desk) retire(ctx context.Context, r *Record, member string, now time.Ti
 	return nil
 }
 
-func (d *Desk) trimEvents(ctx context.Context) error {
+func (d *Service) trimEvents(ctx context.Context) error {
 	extent, err := d.Store.Extent(ctx, store.State, EventLog)
 	if err != nil {
 		return err

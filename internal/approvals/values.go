@@ -19,7 +19,7 @@ type sealed struct {
 	Masked []byte `json:"masked,omitempty"`
 }
 
-func (d *Desk) seal(token string, ask *Ask) ([]byte, error) {
+func (d *Service) seal(token string, ask *Ask) ([]byte, error) {
 	jsonvalue.OpenAll(ask.Arguments, ask.Call)
 	var failure error
 	encrypt := func(name string, req *pdpv1.DecideRequest) []byte {
@@ -52,7 +52,7 @@ type values struct {
 }
 
 // readValues returns those of each record.
-func (d *Desk) readValues(ctx context.Context, records ...*Record) ([]values, error) {
+func (d *Service) readValues(ctx context.Context, records ...*Record) ([]values, error) {
 	if len(records) == 0 {
 		return nil, nil
 	}
@@ -73,7 +73,7 @@ func (d *Desk) readValues(ctx context.Context, records ...*Record) ([]values, er
 	return all, nil
 }
 
-func (d *Desk) unseal(token string, stored []byte) (v values, err error) {
+func (d *Service) unseal(token string, stored []byte) (v values, err error) {
 	decrypt := func(name string, ciphertext []byte) (*pdpv1.DecideRequest, error) {
 		plain, err := d.box.Open(name, ciphertext)
 		if err != nil {

@@ -17,12 +17,12 @@ func notFound() error {
 }
 
 // Summary returns what a decision says of an approval.
-func (d *Desk) Summary(r *Record, state State) *pdpv1.Approval {
+func (d *Service) Summary(r *Record, state State) *pdpv1.Approval {
 	return &pdpv1.Approval{Token: r.Token, State: state, Rules: r.RuleIDs(), ExpiresAt: timestamppb.New(r.Expires), Url: d.URL(r.Token)}
 }
 
 // Describe returns all of an approval but the request's objects.
-func (d *Desk) Describe(r *Record, now time.Time) *pdpv1.Approval {
+func (d *Service) Describe(r *Record, now time.Time) *pdpv1.Approval {
 	a := d.Summary(r, d.State(r, now))
 	a.Subject, a.Permission, a.Key = &pdpv1.Subject{Id: r.Subject, Tenant: r.Tenant}, r.Permission, r.Key
 	a.Actor, a.Chain = r.actors()
@@ -50,7 +50,7 @@ func (d *Desk) Describe(r *Record, now time.Time) *pdpv1.Approval {
 }
 
 // view returns r as the viewer may see it, or nil.
-func (d *Desk) view(v *Viewer, r *Record, held values, now time.Time) *pdpv1.Approval {
+func (d *Service) view(v *Viewer, r *Record, held values, now time.Time) *pdpv1.Approval {
 	eligible := len(v.eligibleUnder(r, held.whole, now)) > 0
 	if !eligible && !v.observes(r) {
 		return nil
@@ -66,7 +66,7 @@ func (d *Desk) view(v *Viewer, r *Record, held values, now time.Time) *pdpv1.App
 }
 
 // visible returns r's values, or notFound unless the viewer may see it.
-func (d *Desk) visible(ctx context.Context, v *Viewer, r *Record) (values, error) {
+func (d *Service) visible(ctx context.Context, v *Viewer, r *Record) (values, error) {
 	if !v.maySee(r) {
 		return values{}, notFound()
 	}
@@ -82,7 +82,7 @@ func (d *Desk) visible(ctx context.Context, v *Viewer, r *Record) (values, error
 
 // Get returns an approval: at once unless it is pending, and otherwise when it no longer is or wait has passed. While it
 // waits it costs the store nothing.
-func (d *Desk) Get(ctx context.Context, v *Viewer, token string, wait time.Duration) (*pdpv1.Approval, error) {
+func (d *Service) Get(ctx context.Context, v *Viewer, token string, wait time.Duration) (*pdpv1.Approval, error) {
 	w, leave := d.feed.await(token)
 	defer leave()
 	r, err := d.readOne(ctx, token)
@@ -112,7 +112,7 @@ func (d *Desk) Get(ctx context.Context, v *Viewer, token string, wait time.Durat
 }
 
 // wait returns r as it stands once it is no longer pending, or the time is up.
-func (d *Desk) wait(ctx context.Context, w *waiter, r *Record, wait time.Duration) (_ *Record, err error) {
+func (d *Service) wait(ctx context.Context, w *waiter, r *Record, wait time.Duration) (_ *Record, err error) {
 	over := time.NewTimer(min(wait, r.Expires.Sub(d.Now())))
 	defer over.Stop()
 	for token := r.Token; err == nil && r != nil && d.State(r, d.Now()) == Pending; {

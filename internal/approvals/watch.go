@@ -17,7 +17,7 @@ const heartbeat = 25 * time.Second
 
 // Watch sends each change after cursor that its viewer may see, until ctx ends or the desk stops. It asks for the viewer
 // afresh before each, so that the stream ends with the credential. While idle it costs the store nothing.
-func (d *Desk) Watch(ctx context.Context, viewer func() (*Viewer, error), cursor string, send func(*pdpv1.WatchApprovalsResponse) error) error {
+func (d *Service) Watch(ctx context.Context, viewer func() (*Viewer, error), cursor string, send func(*pdpv1.WatchApprovalsResponse) error) error {
 	losses := d.feed.losses.Load()
 	seq, err := d.place(ctx, cursor)
 	if err != nil {
@@ -70,7 +70,7 @@ func cursorGone() error {
 }
 
 // place returns the number of the last event that a watcher has had.
-func (d *Desk) place(ctx context.Context, cursor string) (uint64, error) {
+func (d *Service) place(ctx context.Context, cursor string) (uint64, error) {
 	seq, err := strconv.ParseUint(cursor, 10, 64)
 	if cursor != "" && err != nil {
 		return 0, fault.InvalidArgument.Errorf("cursor is not one that WatchApprovals gave")
@@ -87,7 +87,7 @@ func (d *Desk) place(ctx context.Context, cursor string) (uint64, error) {
 	return seq, nil
 }
 
-func (d *Desk) tell(ctx context.Context, v *Viewer, e Event, send func(*pdpv1.WatchApprovalsResponse) error) error {
+func (d *Service) tell(ctx context.Context, v *Viewer, e Event, send func(*pdpv1.WatchApprovalsResponse) error) error {
 	r := e.Record
 	if !v.maySee(r) {
 		return nil

@@ -47,7 +47,7 @@ type Service struct {
 	credentials atomic.Pointer[Credentials]
 	pipelines   atomic.Pointer[map[string]*inspect.Pipeline]
 	revocations *revocations.List
-	approvals   *approvals.Desk
+	approvals   *approvals.Service
 	ids         *idMaker
 	pages       secret.Box
 	lasting     lastingCalls
@@ -102,7 +102,7 @@ func (s *Service) Run(ctx context.Context) {
 func (s *Service) Ready() bool { return s.revocations.Fresh() && s.recordable() == nil }
 
 // Approvals returns the desk, for what follows its events. Callers reach approvals through the Service's methods.
-func (s *Service) Approvals() *approvals.Desk { return s.approvals }
+func (s *Service) Approvals() *approvals.Service { return s.approvals }
 
 // Policy returns the policy in force.
 func (s *Service) Policy() *policy.Policy { return s.policy.Load() }

@@ -42,7 +42,7 @@ type Hook struct {
 type Config struct {
 	Store     store.Store
 	Secrets   *secret.Ring
-	Approvals *approvals.Desk
+	Approvals *approvals.Service
 	// Now must be the real time, which receivers compare with their own.
 	Now func() time.Time
 	Log *slog.Logger
