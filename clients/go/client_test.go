@@ -9,6 +9,7 @@ import (
 	pdp "github.com/agentpdp/agentpdp/clients/go"
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
 	"github.com/agentpdp/agentpdp/internal/app/apptest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 func TestGRPCReachesTheGRPCPort(t *testing.T) {
@@ -29,7 +30,7 @@ func TestGRPCReachesTheGRPCPort(t *testing.T) {
 		t.Errorf("the wait ended with %v", err)
 	}
 	admin := connect(t, replica.GRPCURL, replica.Key(apptest.Admin), pdp.WithGRPC())
-	await(t, "the audit trail", func() bool {
+	testwait.For(t, "the audit trail", func() bool {
 		return strings.Contains(must(admin.Audit.QueryAudit(t.Context(), &pdpv1.QueryAuditRequest{})).String(), "refund.create")
 	})
 	if _, err := connect(t, replica.GRPCURL, replica.Key(apptest.Agent), pdp.WithRetries(0)).Assert(t.Context(), refund(10)); err == nil {

@@ -26,6 +26,7 @@ import (
 	"github.com/agentpdp/agentpdp/clients/go/pdpa2a"
 	"github.com/agentpdp/agentpdp/clients/go/pdphttp"
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 // agent has skills that answer with their own name, or ask for input and echo the caller's metadata if told to.
@@ -85,7 +86,7 @@ func send(t *testing.T, client *a2aclient.Client, req *a2a.SendMessageRequest, w
 
 func awaitEnd(t *testing.T, client *a2aclient.Client, task *a2a.Task, want a2a.TaskState) {
 	t.Helper()
-	await(t, "the task to end", func() bool {
+	testwait.For(t, "the task to end", func() bool {
 		task = must(client.GetTask(t.Context(), &a2a.GetTaskRequest{ID: task.ID}))
 		return task.Status.State.Terminal()
 	})
@@ -124,7 +125,7 @@ func TestATaskWaitsForApprovalInBothVersions(t *testing.T) {
 			task = publish()
 			g.down.Store(true)
 			g.approve(approvalOf(task))
-			await(t, "the guard to meet the outage", func() bool { return g.missed.Load() > 1 })
+			testwait.For(t, "the guard to meet the outage", func() bool { return g.missed.Load() > 1 })
 			g.down.Store(false)
 			awaitEnd(t, ana, task, a2a.TaskStateCompleted)
 			g.wantRuns(t, 1)

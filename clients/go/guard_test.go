@@ -12,7 +12,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	pdp "github.com/agentpdp/agentpdp/clients/go"
 	"github.com/agentpdp/agentpdp/clients/go/pdphttp"
@@ -117,15 +116,6 @@ func ask(handler http.Handler, method, path, token, body string, headers ...stri
 	}
 	handler.ServeHTTP(res, req)
 	return res
-}
-
-func await(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(20 * time.Second); !holds(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("gave up waiting for", what)
-		}
-	}
 }
 
 func (g *guarded) routes() http.Handler {

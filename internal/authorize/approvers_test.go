@@ -8,7 +8,7 @@ import (
 
 	"github.com/agentpdp/agentpdp/internal/identity"
 	"github.com/agentpdp/agentpdp/internal/store"
-	"github.com/agentpdp/agentpdp/internal/store/storetest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 func TestWhoMayApprove(t *testing.T) {
@@ -130,7 +130,7 @@ func TestValuesAreDeletedSevenDaysAfterTheEnd(t *testing.T) {
 		w.pass(time.Second)
 		same(w, "data is shown", w.get("used", moe, token).GetData() != nil, false)
 		w.run()
-		storetest.Eventually(w, "the values to be deleted", func() bool {
+		testwait.For(w, "the values to be deleted", func() bool {
 			stored, err := w.store.Get(w.Context(), store.State, "approval-values/"+token)
 			return err == nil && stored[0].Version == 0
 		})

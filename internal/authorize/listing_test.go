@@ -12,7 +12,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/approvals"
 	"github.com/agentpdp/agentpdp/internal/fault"
 	"github.com/agentpdp/agentpdp/internal/identity"
-	"github.com/agentpdp/agentpdp/internal/store/storetest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 // list reads every page.
@@ -95,7 +95,7 @@ func TestALongPollEndsWithTheVerdictTheWaitOrTheService(t *testing.T) {
 				res, err := w.service.GetApproval(w.Context(), w.configure(guard), &pdpv1.GetApprovalRequest{Token: token, Wait: durationpb.New(wait)})
 				ended <- result(res.GetApproval(), err)
 			}()
-			storetest.Eventually(w, "the poll to read the approval", func() bool { return w.store.gets.Load() > reads })
+			testwait.For(w, "the poll to read the approval", func() bool { return w.store.gets.Load() > reads })
 			return ended
 		}
 		ending := func(ended <-chan string) string {

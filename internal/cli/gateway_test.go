@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 // toolServer returns the URL of an MCP server with one tool, and a function that gives the tool another description.
@@ -46,8 +48,8 @@ func TestAChangedToolIsWithheldUntilItIsAccepted(t *testing.T) {
 		t.Errorf("more than the pin has changed:\n%s", after)
 	}
 	for line, says := range map[string]string{"pdp gateway status": "notes mcp 1 0", "pdp audit query --kind upstream": "notes_save from " + find(t, pin, before)} {
-		if err := await(says, func() bool { return strings.Contains(strings.Join(strings.Fields(run(t, dir, line)), " "), says) }); err != nil {
-			t.Error(err, run(t, dir, line))
+		if !testwait.Until(func() bool { return strings.Contains(strings.Join(strings.Fields(run(t, dir, line)), " "), says) }) {
+			t.Errorf("gave up waiting for %s in:\n%s", says, run(t, dir, line))
 		}
 	}
 }

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 // process is a shell line running in the background, with its output in a file.
@@ -54,12 +56,12 @@ func start(t *testing.T, dir, line string) *process {
 func (p *process) await(pattern string) string {
 	p.t.Helper()
 	var text, match []byte
-	if err := await(pattern, func() bool {
+	if !testwait.Until(func() bool {
 		text, _ = os.ReadFile(p.output)
 		match = regexp.MustCompile("(?m)" + pattern).Find(text)
 		return match != nil
-	}); err != nil {
-		p.t.Fatalf("%v in:\n%s", err, text)
+	}) {
+		p.t.Fatalf("gave up waiting for %s in:\n%s", pattern, text)
 	}
 	return string(match)
 }

@@ -11,9 +11,10 @@ import (
 	"regexp"
 	"strconv"
 	"testing"
-	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 // TestMain puts this test binary on PATH as pdp.
@@ -74,17 +75,8 @@ func unusedAddress(t *testing.T) string {
 	return listener.Addr().String()
 }
 
-func await(what string, done func() bool) error {
-	for deadline := time.Now().Add(time.Minute); !done(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			return fmt.Errorf("gave up waiting for %s", what)
-		}
-	}
-	return nil
-}
-
 func awaitReady(url string) error {
-	return await(url, func() bool {
+	ready := testwait.Until(func() bool {
 		res, err := http.Get(url + "/readyz")
 		if err != nil {
 			return false
@@ -92,4 +84,8 @@ func awaitReady(url string) error {
 		defer res.Body.Close()
 		return res.StatusCode == http.StatusOK
 	})
+	if !ready {
+		return fmt.Errorf("gave up waiting for %s", url)
+	}
+	return nil
 }

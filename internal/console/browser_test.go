@@ -12,6 +12,7 @@ import (
 	"github.com/go-rod/rod/lib/proto"
 
 	"github.com/agentpdp/agentpdp/internal/app/apptest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 // chromium is the one browser of all the tests. It can reach loopback alone.
@@ -108,13 +109,16 @@ func (b *tab) click(pattern string) *tab {
 // until waits for a script to be true, across any navigation.
 func (b *tab) until(what, script string, args ...any) *tab {
 	b.t.Helper()
-	for deadline := time.Now().Add(20 * time.Second); ; time.Sleep(20 * time.Millisecond) {
-		if res, err := b.page.Eval(script, args...); err == nil && res.Value.Bool() {
-			return b
-		} else if time.Now().After(deadline) {
-			b.t.Fatalf("waited for %s (%v) in:\n%s", what, err, b.text())
-		}
+	var failure error
+	holds := func() bool {
+		res, err := b.page.Eval(script, args...)
+		failure = err
+		return err == nil && res.Value.Bool()
 	}
+	if !testwait.Until(holds) {
+		b.t.Fatalf("waited for %s (%v) in:\n%s", what, failure, b.text())
+	}
+	return b
 }
 
 // sees waits for each text.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/agentpdp/agentpdp/internal/app/apptest"
 	"github.com/agentpdp/agentpdp/internal/identity/tokens/tokentest"
-	"github.com/agentpdp/agentpdp/internal/store/storetest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 func TestTheGatewayPageSaysWhyAToolIsWithheldAndAListIsEmpty(t *testing.T) {
@@ -15,7 +15,7 @@ func TestTheGatewayPageSaysWhyAToolIsWithheldAndAListIsEmpty(t *testing.T) {
 	pinned := "permission: research.ask, skills: {dig: {pin: 'sha256:" + strings.Repeat("0", 64) + "'}}"
 	apptest.Write(t, g.ConfigFile, strings.Replace(apptest.File(t, g.ConfigFile), "permission: research.ask", pinned, 1))
 	sam, gus := signedIn(t, g.Replica, g.Key("sam")), signedIn(t, g.Replica, g.Key("gus"))
-	storetest.Eventually(t, "the pin to take effect", func() bool { return strings.Contains(sam.get("/gateway").Body, "is withheld") })
+	testwait.For(t, "the pin to take effect", func() bool { return strings.Contains(sam.get("/gateway").Body, "is withheld") })
 
 	token := g.issuer.Mint(tokentest.Claims{"tenant": "acme", "client_id": "<b>planner"})
 	g.Client("", apptest.JSON).Post("/a2a", `{"jsonrpc": "2.0", "id": 1, "method": "GetExtendedAgentCard", "params": {}}`,

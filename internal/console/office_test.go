@@ -17,7 +17,7 @@ import (
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
 	"github.com/agentpdp/agentpdp/internal/app/apptest"
 	"github.com/agentpdp/agentpdp/internal/identity/tokens/tokentest"
-	"github.com/agentpdp/agentpdp/internal/store/storetest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 func check(tb testing.TB, err error) {
@@ -87,7 +87,7 @@ func startGatewayed(tb testing.TB, description string) gatewayed {
 		tokentest.Audience, upstream.URL)
 	replica := apptest.Start(tb, options)
 	anyone := replica.Client("", apptest.JSON)
-	storetest.Eventually(tb, "the gateway", func() bool { return anyone.Get("/readyz").Status == http.StatusOK })
+	testwait.For(tb, "the gateway", func() bool { return anyone.Get("/readyz").Status == http.StatusOK })
 	return gatewayed{replica, issuer}
 }
 

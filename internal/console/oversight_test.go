@@ -15,6 +15,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/audit"
 	"github.com/agentpdp/agentpdp/internal/store"
 	"github.com/agentpdp/agentpdp/internal/store/storetest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 func TestAnAuditorFindsADecisionReadsItsStoryAndRevokesItsAgent(t *testing.T) {
@@ -171,7 +172,7 @@ func TestPagesSayWhenAuditBlocksAreHeld(t *testing.T) {
 	options.Config = "audit: {max_store_bytes: 1KiB}"
 	replica := apptest.Start(t, options)
 	ida, agent := signedIn(t, replica, replica.Key("ida")), agentOf(replica)
-	storetest.Eventually(t, "the warning", func() bool {
+	testwait.For(t, "the warning", func() bool {
 		agent.Ask(refund(t, 5))
 		return strings.Contains(ida.get("/decisions").Body, "The newest records are not shown")
 	})

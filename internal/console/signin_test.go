@@ -13,6 +13,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/app/apptest"
 	"github.com/agentpdp/agentpdp/internal/identity/tokens/tokentest"
 	"github.com/agentpdp/agentpdp/internal/store/storetest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 // startWithProvider configures the issuer as docs/console.md does.
@@ -97,7 +98,7 @@ func TestASignInHoldsAcrossReplicasUntilSignOut(t *testing.T) {
 	sam := signedIn(t, first, first.Key("sam"))
 	sam.url = second.URL
 	replicas := func() int { return strings.Count(sam.get("/policy").Body, "Recording") }
-	storetest.Eventually(t, "both replicas to be listed", func() bool { return replicas() == 2 })
+	testwait.For(t, "both replicas to be listed", func() bool { return replicas() == 2 })
 	leaving := signedIn(t, first, first.Key("dana"))
 	leaving.want(leaving.post("/sign-out", nil), http.StatusSeeOther)
 	if leaving.url = second.URL; !leaving.isSignedOut() {

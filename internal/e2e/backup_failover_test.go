@@ -10,6 +10,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/app"
 	"github.com/agentpdp/agentpdp/internal/app/apptest"
 	"github.com/agentpdp/agentpdp/internal/store/storetest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 // The steps are those of docs/operations.md, except that the sentinel runs on: it has no replica to promote.
@@ -36,12 +37,12 @@ func TestARestoreUnderSentinelOrOnAClusterSpendsNothingTwice(t *testing.T) {
 				redis.Replicas[i].Restart()
 			}
 			for _, master := range redis.Masters {
-				storetest.Eventually(t, "the replica", func() bool {
+				testwait.For(t, "the replica", func() bool {
 					return strings.Contains(fmt.Sprint(master.Do("INFO", "replication")), "state=online")
 				})
 			}
 			// It is unavailable until a cluster is up and each replica confirms, and can be run again.
-			storetest.Eventually(t, "the restore", func() bool {
+			testwait.For(t, "the restore", func() bool {
 				_, err := app.Restore(t.Context(), app.Options{ConfigPath: r.ConfigFile, Log: slog.New(slog.DiscardHandler)}, nil)
 				return err == nil
 			})

@@ -14,7 +14,7 @@ import (
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
 	"github.com/agentpdp/agentpdp/internal/app/apptest"
 	"github.com/agentpdp/agentpdp/internal/identity/tokens/tokentest"
-	"github.com/agentpdp/agentpdp/internal/store/storetest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 const (
@@ -56,7 +56,7 @@ func TestACardShowsWhatItsReaderMaySeeAndIsAudited(t *testing.T) {
 	want = append(want, "extended card  []", "permissions sam [refund.create]")
 
 	var got []string
-	storetest.Eventually(t, "the listings to be recorded", func() bool {
+	testwait.For(t, "the listings to be recorded", func() bool {
 		res, err := replica.Client(apptest.Admin, apptest.Proto).Audit.QueryAudit(t.Context(),
 			&pdpv1.QueryAuditRequest{Kind: pdpv1.AuditKind_AUDIT_KIND_LISTING})
 		check(t, err)

@@ -16,6 +16,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/app/apptest"
 	"github.com/agentpdp/agentpdp/internal/config"
 	"github.com/agentpdp/agentpdp/internal/store/storetest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 // With no containers, the paths and the host that Compose would provide are replaced by real ones.
@@ -53,7 +54,7 @@ func TestTheComposeExamplesFilesServeOnARedisThatIsSafe(t *testing.T) {
 	asked, err := holding(t, replica, key("AGENT")).Decisions.Decide(t.Context(), apptest.Request(t, publish))
 	check(t, err)
 	redis.Restart()
-	storetest.Eventually(t, "the approval to outlast a restart of Redis", func() bool {
+	testwait.For(t, "the approval to outlast a restart of Redis", func() bool {
 		_, err := approveAs(t.Context(), holding(t, replica, key("APPROVER")), asked.GetDecision().GetApproval().GetToken())
 		return err == nil
 	})

@@ -16,6 +16,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/app"
 	"github.com/agentpdp/agentpdp/internal/app/apptest"
 	"github.com/agentpdp/agentpdp/internal/store/storetest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 // begin starts a call, and returns once its handler is waiting for the body. Finishing it sends the body.
@@ -52,7 +53,7 @@ func TestAStopFinishesCallsAndEndsWaits(t *testing.T) {
 	wait := begin(t, replica, "/pdp.v1.ApprovalService/GetApproval", `{"token": "`+token+`", "wait": "300s"}`)
 
 	replica.Interrupt()
-	storetest.Eventually(t, "the port to close", func() bool {
+	testwait.For(t, "the port to close", func() bool {
 		conn, err := dial(t, replica)
 		return err != nil || conn.Close() != nil
 	})

@@ -11,7 +11,7 @@ import (
 
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
 	"github.com/agentpdp/agentpdp/internal/app/apptest"
-	"github.com/agentpdp/agentpdp/internal/store/storetest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 func withLimits(t *testing.T, limits string) *apptest.Replica {
@@ -53,7 +53,7 @@ func TestAKeyThatHoldsItsCallsOpenStarvesOnlyItself(t *testing.T) {
 		t.Errorf("AuthZEN: got %+v", res)
 	}
 	_ = slow[0].Close()
-	storetest.Eventually(t, "the key to be served again", func() bool { return decide(apptest.JSON) == nil })
+	testwait.For(t, "the key to be served again", func() bool { return decide(apptest.JSON) == nil })
 }
 
 func TestStreamsHaveALimitOfTheirOwn(t *testing.T) {

@@ -16,7 +16,7 @@ import (
 
 	"github.com/agentpdp/agentpdp/internal/app/apptest"
 	"github.com/agentpdp/agentpdp/internal/identity/tokens/tokentest"
-	"github.com/agentpdp/agentpdp/internal/store/storetest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 func TestAChangeToOnlyANamedFileIsNoticed(t *testing.T) {
@@ -54,9 +54,9 @@ gateway: {audience: gateway, upstreams: {a: {mcp: %[1]s/upstream, permission: po
 		{"upstream", "new", func() {}},
 	} {
 		apptest.Write(t, filepath.Join(d.Dir, c.file), c.text)
-		storetest.Eventually(t, c.file+" to be reloaded", func() bool { return strings.Count(r.Log.String(), "msg=reloaded") > i })
+		testwait.For(t, c.file+" to be reloaded", func() bool { return strings.Count(r.Log.String(), "msg=reloaded") > i })
 		c.use()
-		storetest.Eventually(t, c.file+" to be used", func() bool {
+		testwait.For(t, c.file+" to be used", func() bool {
 			_, ok := seen.Load(c.file)
 			return ok
 		})

@@ -8,7 +8,7 @@ import (
 	"connectrpc.com/connect/v2"
 
 	"github.com/agentpdp/agentpdp/internal/app/apptest"
-	"github.com/agentpdp/agentpdp/internal/store/storetest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 func TestARemovedKeyStopsWorkingWhateverElseIsBroken(t *testing.T) {
@@ -35,7 +35,7 @@ func TestARemovedKeyStopsWorkingWhateverElseIsBroken(t *testing.T) {
 			wantDecision(t, leaked.Ask(plain()), "deny_rule")
 
 			apptest.Write(t, r.ConfigFile, regexp.MustCompile(`.*"leaked".*`).ReplaceAllString(apptest.File(t, r.ConfigFile), ""))
-			storetest.Eventually(t, "the key to be refused", func() bool {
+			testwait.For(t, "the key to be refused", func() bool {
 				_, err := leaked.Decisions.Decide(t.Context(), plain())
 				return connect.CodeOf(err) == connect.CodeUnauthenticated
 			})

@@ -13,6 +13,7 @@ import (
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
 	"github.com/agentpdp/agentpdp/internal/app/apptest"
 	"github.com/agentpdp/agentpdp/internal/store/storetest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 // closed is the policy open with a last line that denies everything.
@@ -26,7 +27,7 @@ func reload(t *testing.T, replica *apptest.Replica) (string, error) {
 func awaitDecision(t *testing.T, replica *apptest.Replica, want string) {
 	t.Helper()
 	client := replica.Client(apptest.Agent, apptest.JSON)
-	storetest.Eventually(t, want, func() bool { return summary(client.Ask(plain())) == want })
+	testwait.For(t, want, func() bool { return summary(client.Ask(plain())) == want })
 }
 
 func TestReloadPolicyIsInForceOnReturn(t *testing.T) {
@@ -131,7 +132,7 @@ func TestReloadPolicyTellsTheOtherReplicas(t *testing.T) {
 		seen := strings.Count(b.Log.String(), "msg=reloaded")
 		_, err := reload(t, a)
 		check(t, err)
-		storetest.Eventually(t, "the other to reload", func() bool { return strings.Count(b.Log.String(), "msg=reloaded") > seen })
+		testwait.For(t, "the other to reload", func() bool { return strings.Count(b.Log.String(), "msg=reloaded") > seen })
 	}
 	editUnseen(t, a.PolicyFile)
 	_, err := reload(t, a)

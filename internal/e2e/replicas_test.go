@@ -13,6 +13,7 @@ import (
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
 	"github.com/agentpdp/agentpdp/internal/app/apptest"
 	"github.com/agentpdp/agentpdp/internal/store/storetest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 func twoReplicas(t *testing.T) (a, b *apptest.Replica) {
@@ -181,7 +182,7 @@ func TestWithoutRedisOnlyWhatNeedsItIsUnavailable(t *testing.T) {
 			replica.Log.Await("the store cannot be reached")
 
 			outage.end(options.Redis)
-			storetest.Eventually(t, "the store to be used again", func() bool {
+			testwait.For(t, "the store to be used again", func() bool {
 				_, err := agent.Approvals.GetApproval(t.Context(), &pdpv1.GetApprovalRequest{Token: token})
 				return err == nil
 			})

@@ -13,11 +13,12 @@ import (
 	"github.com/agentpdp/agentpdp/internal/app/apptest"
 	"github.com/agentpdp/agentpdp/internal/identity/tokens/tokentest"
 	"github.com/agentpdp/agentpdp/internal/store/storetest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 func awaitSummary(t *testing.T, client *apptest.Client, req *pdpv1.DecideRequest, want string) {
 	t.Helper()
-	storetest.Eventually(t, want, func() bool { return summary(client.Ask(req)) == want })
+	testwait.For(t, want, func() bool { return summary(client.Ask(req)) == want })
 }
 
 func TestARevocationAtOneReplicaDeniesAtAnotherWithinASecond(t *testing.T) {
@@ -41,7 +42,7 @@ func TestARevocationAtOneReplicaDeniesAtAnotherWithinASecond(t *testing.T) {
 		wantDecision(t, c.client.Ask(c.req), "granted")
 		revokeAt(t, a, c.revoke)
 		due := time.Now().Add(time.Second)
-		storetest.Eventually(t, "the denial", func() bool {
+		testwait.For(t, "the denial", func() bool {
 			late := time.Now().After(due)
 			got := summary(c.client.Ask(c.req))
 			if late && got != "revoked" {
@@ -210,7 +211,7 @@ func TestAReplicaCutOffPastMaxStalenessStopsGrantingAndRecovers(t *testing.T) {
 
 	o.redis.Pause()
 	due := time.Now().Add(2 * time.Second)
-	storetest.Eventually(t, "the replica to stop deciding", func() bool {
+	testwait.For(t, "the replica to stop deciding", func() bool {
 		late := time.Now().After(due)
 		_, err := agent.Decisions.Decide(t.Context(), apptest.Request(t, list))
 		if late && err == nil {
@@ -226,6 +227,6 @@ func TestAReplicaCutOffPastMaxStalenessStopsGrantingAndRecovers(t *testing.T) {
 	}
 
 	o.redis.Resume()
-	storetest.Eventually(t, "the replica to be ready", ready)
+	testwait.For(t, "the replica to be ready", ready)
 	wantDecision(t, agent.Decide(list), "granted")
 }

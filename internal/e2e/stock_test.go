@@ -21,6 +21,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/app/apptest"
 	"github.com/agentpdp/agentpdp/internal/identity/tokens/tokentest"
 	"github.com/agentpdp/agentpdp/internal/store/storetest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 // depot is a deployment that can be stocked with one of everything that is stored. Fixtures were written under its
@@ -54,7 +55,7 @@ rules:
 func newDepot(t *testing.T, redis *storetest.Redis, address string, now time.Time, wall func() time.Time) *depot {
 	d := &depot{t: t, clock: apptest.NewClock(now), issuer: tokentest.New(t)}
 	var listener net.Listener
-	storetest.Eventually(t, address+" to be free", func() bool {
+	testwait.For(t, address+" to be free", func() bool {
 		listener, _ = net.Listen("tcp", address) // Another run of these tests may have it.
 		return listener != nil
 	})
@@ -104,7 +105,7 @@ func (d *depot) serve(w http.ResponseWriter, r *http.Request) {
 // awaitHeard waits until the outside has accepted a request to a path that holds each text.
 func (d *depot) awaitHeard(path string, texts ...string) {
 	d.t.Helper()
-	storetest.Eventually(d.t, fmt.Sprint(path, " to be sent ", texts), func() bool {
+	testwait.For(d.t, fmt.Sprint(path, " to be sent ", texts), func() bool {
 		for line := range strings.Lines(d.heard.String()) {
 			found := strings.HasPrefix(line, path+" ")
 			for _, text := range texts {
@@ -146,7 +147,7 @@ func (d *depot) fill(r *apptest.Replica) stock {
 	agent, dana, admin := r.Client(apptest.Agent, apptest.JSON), r.Client("dana", apptest.JSON), r.Client(apptest.Admin, apptest.JSON)
 	s.Approvals["expired"] = agent.Ask(orderOf(t, "expired", "")).GetApproval().GetToken()
 	d.clock.Advance(2 * time.Hour)
-	storetest.Eventually(t, "the expiry to be recorded", func() bool {
+	testwait.For(t, "the expiry to be recorded", func() bool {
 		return len(searchTrail(t, admin, &pdpv1.QueryAuditRequest{Kind: pdpv1.AuditKind_AUDIT_KIND_APPROVAL})) == 2
 	})
 	// The first archive leaves an indexed span in the store, and the second moves one to a file.
@@ -170,7 +171,7 @@ func (d *depot) fill(r *apptest.Replica) stock {
 	_, err = admin.Audit.ArchiveAudit(t.Context(), &pdpv1.ArchiveAuditRequest{Before: timestamppb.New(d.clock.Now().Add(-24 * time.Hour))})
 	check(t, err)
 
-	storetest.Eventually(t, "the upstream's card", func() bool { return agent.Get("/readyz").Status == http.StatusOK })
+	testwait.For(t, "the upstream's card", func() bool { return agent.Get("/readyz").Status == http.StatusOK })
 	var sent struct {
 		Result struct{ Task struct{ ID string } }
 	}
@@ -196,7 +197,7 @@ func (d *depot) a2a(r *apptest.Replica, method, params string) string {
 
 func (d *depot) awaitTask(r *apptest.Replica, id, state string) (task string) {
 	d.t.Helper()
-	storetest.Eventually(d.t, "the task to be "+state, func() bool {
+	testwait.For(d.t, "the task to be "+state, func() bool {
 		task = d.a2a(r, "GetTask", `{"id": "`+id+`"}`)
 		return strings.Contains(task, `"state":"TASK_STATE_`+state)
 	})

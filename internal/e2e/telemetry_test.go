@@ -15,8 +15,8 @@ import (
 
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
 	"github.com/agentpdp/agentpdp/internal/app/apptest"
-	"github.com/agentpdp/agentpdp/internal/store/storetest"
 	"github.com/agentpdp/agentpdp/internal/telemetry/otlptest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 const (
@@ -45,7 +45,7 @@ func eachOTLPProtocol(t *testing.T, test func(*testing.T, *otlptest.Receiver)) {
 // logsWith returns the log records whose bodies hold a text, once there are some.
 func logsWith(t *testing.T, receiver *otlptest.Receiver, text string) (found []*logsv1.LogRecord) {
 	t.Helper()
-	storetest.Eventually(t, "a log record with "+text, func() bool {
+	testwait.For(t, "a log record with "+text, func() bool {
 		found = slices.DeleteFunc(slices.Clone(receiver.Received().Logs), func(r *logsv1.LogRecord) bool {
 			return !strings.Contains(r.GetBody().GetStringValue(), text)
 		})
@@ -118,7 +118,7 @@ func TestLogsStartWithTheChainAndOutlastAnOutageAndARestart(t *testing.T) {
 		ids = append(ids, decide())
 		logsWith(t, receiver, ids[1])
 		// The records are counted once the replica has the collector's answer.
-		storetest.Eventually(t, "the answer", func() bool {
+		testwait.For(t, "the answer", func() bool {
 			return strings.Contains(scrape(replica), fmt.Sprintf("pdp_audit_logs_sent_total %d\n", len(receiver.Received().Logs)))
 		})
 
@@ -241,7 +241,7 @@ func TestWithNoCollectorMetricsAreServedAndTheCallersTraceIsRecorded(t *testing.
 			t.Errorf("the page does not list %s", name[1])
 		}
 	}
-	storetest.Eventually(t, "the caller's trace id on the chain", func() bool {
+	testwait.For(t, "the caller's trace id on the chain", func() bool {
 		return strings.Contains(admin.Post("/pdp.v1.AuditService/QueryAudit", "{}").Body, callersTrace)
 	})
 }

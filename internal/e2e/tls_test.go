@@ -14,7 +14,7 @@ import (
 	pdp "github.com/agentpdp/agentpdp/clients/go"
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
 	"github.com/agentpdp/agentpdp/internal/app/apptest"
-	"github.com/agentpdp/agentpdp/internal/store/storetest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 const workload = "spiffe://example.com/posts-agent"
@@ -90,7 +90,7 @@ func TestARenewedCertificateIsServedHoweverItIsSaved(t *testing.T) {
 		save("cert.pem", pair.CertPEM)
 		save("key.pem", pair.KeyPEM)
 		then()
-		storetest.Eventually(t, "the new certificate", func() bool { return serves(t, r, pair) })
+		testwait.For(t, "the new certificate", func() bool { return serves(t, r, pair) })
 	}
 	renew(func(name, text string) { apptest.Write(t, tlsFile(r, name), text) }, func() {})
 	renew(func(name, text string) {

@@ -16,6 +16,7 @@ import (
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
 	"github.com/agentpdp/agentpdp/internal/app/apptest"
 	"github.com/agentpdp/agentpdp/internal/store/storetest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 // answered is the ids of the decisions that clients have received.
@@ -87,7 +88,7 @@ func TestEveryAnswerIsOnTheChainOnceThroughKillsAndAnOutage(t *testing.T) {
 		}
 		await := func(more int) {
 			goal := got.count() + more
-			storetest.Eventually(t, "more answers", func() bool { return got.count() >= goal })
+			testwait.For(t, "more answers", func() bool { return got.count() >= goal })
 		}
 		for _, replica := range replicas {
 			drive(replica)
@@ -151,7 +152,7 @@ func TestAStoreThatComesBackShorterIsSaidSoAndFilledAgain(t *testing.T) {
 // refuse asks until the replica stops answering, and checks that it then grants nothing.
 func (a *answered) refuse(t *testing.T, agent *apptest.Client) {
 	t.Helper()
-	storetest.Eventually(t, "a refusal", func() bool { return a.ask(t.Context(), agent, apptest.Request(t, list)) != nil })
+	testwait.For(t, "a refusal", func() bool { return a.ask(t.Context(), agent, apptest.Request(t, list)) != nil })
 	for _, text := range []string{list, refund, publish} {
 		req := apptest.Request(t, text)
 		wantError(t, a.ask(t.Context(), agent, req), connect.CodeUnavailable, "audit")
@@ -164,9 +165,9 @@ func (a *answered) refuse(t *testing.T, agent *apptest.Client) {
 func (a *answered) wantRecovery(t *testing.T, replica *apptest.Replica) {
 	t.Helper()
 	agent := replica.Client(apptest.Agent, apptest.JSON)
-	storetest.Eventually(t, "service to return", func() bool { return agent.Get("/readyz").Status == 200 })
+	testwait.For(t, "service to return", func() bool { return agent.Get("/readyz").Status == 200 })
 	wantDecision(t, agent.Decide(refund), "revoked")
-	storetest.Eventually(t, "the revocation's record", func() bool {
+	testwait.For(t, "the revocation's record", func() bool {
 		records, _ := verifiedTrail(t, replica)
 		return slices.Contains(trailEvents(records), "revocation revoked")
 	})
@@ -193,7 +194,7 @@ func TestAFullStoreAndJournalGrantNothingUntilAnArchive(t *testing.T) {
 		replica := apptest.Start(t, options)
 		agent, admin := replica.Client(apptest.Agent, apptest.JSON), replica.Client(apptest.Admin, apptest.JSON)
 		var got answered
-		storetest.Eventually(t, "the store to fill", func() bool {
+		testwait.For(t, "the store to fill", func() bool {
 			_ = got.ask(t.Context(), agent, apptest.Request(t, list)) // The journal may be full for a moment.
 			searchTrail(t, admin, &pdpv1.QueryAuditRequest{PageSize: 1})
 			return strings.Contains(replica.Log.String(), "max_store_bytes")

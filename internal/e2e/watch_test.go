@@ -13,6 +13,7 @@ import (
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
 	"github.com/agentpdp/agentpdp/internal/app/apptest"
 	"github.com/agentpdp/agentpdp/internal/store/storetest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 func TestWatchersSeeTheirOwnChangesFromAnyReplicaAndResume(t *testing.T) {
@@ -97,7 +98,7 @@ func TestIdleWaitersCostTheStoreNothingAndAllWake(t *testing.T) {
 		stream := watchFrom(t, agent.Approvals, "")
 		defer stream.next("approved", token)
 	}
-	storetest.Eventually(t, "two seconds with fewer commands than half the waiters", func() bool {
+	testwait.For(t, "two seconds with fewer commands than half the waiters", func() bool {
 		start := redisCommands(o.redis)
 		time.Sleep(2 * time.Second) // The span that is measured.
 		return start-before >= 2*waiters && redisCommands(o.redis)-start < waiters/2

@@ -19,6 +19,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/app/apptest"
 	"github.com/agentpdp/agentpdp/internal/config"
 	"github.com/agentpdp/agentpdp/internal/store/storetest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 const (
@@ -82,7 +83,7 @@ func newReceiver(t *testing.T, format string, status int32) *receiver {
 // await returns the attempts that were answered with a status, once there are at least n.
 func (r *receiver) await(n, status int) (got []hookAttempt) {
 	r.t.Helper()
-	storetest.Eventually(r.t, fmt.Sprint(n, " attempts answered with ", status), func() bool {
+	testwait.For(r.t, fmt.Sprint(n, " attempts answered with ", status), func() bool {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		got = slices.DeleteFunc(slices.Clone(r.attempts), func(a hookAttempt) bool { return a.status != status })

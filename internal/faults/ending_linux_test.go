@@ -14,6 +14,7 @@ import (
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
 	"github.com/agentpdp/agentpdp/gen/pdp/v1/pdpv1connect"
 	"github.com/agentpdp/agentpdp/internal/audit/chain"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 // finish stops the callers, tries to spend everything once more, and reads what the fleet holds.
@@ -21,10 +22,10 @@ func (w *workload) finish() *history {
 	w.stop()
 	w.awaitService()
 	for i, a := range w.approvals {
-		await(w.t, "a last redemption", func() bool { return w.redeem(i, a, "").answer != lost })
+		testwait.For(w.t, "a last redemption", func() bool { return w.redeem(i, a, "").answer != lost })
 	}
 	for i, subject := range w.budgets {
-		await(w.t, "a last charge", func() bool { return w.charge(i, subject, "").answer != lost })
+		testwait.For(w.t, "a last charge", func() bool { return w.charge(i, subject, "").answer != lost })
 	}
 	h := &history{calls: w.calls, replicated: w.replicated()}
 	// What has not ended by the deadline is for the checker to report.
@@ -52,7 +53,7 @@ func (w *workload) finish() *history {
 func eventually[T any](w *workload, read func() (T, error)) (value T) {
 	w.t.Helper()
 	var err error
-	await(w.t, "the store", func() bool {
+	testwait.For(w.t, "the store", func() bool {
 		value, err = read()
 		return err == nil || connect.CodeOf(err) != connect.CodeUnavailable
 	})

@@ -13,6 +13,7 @@ import (
 	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/agentpdp/agentpdp/internal/store"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 // shortRun is the number of rounds in `go test ./...`.
@@ -75,7 +76,7 @@ func (w *workload) endure(random *rand.Rand) map[string]int {
 	inReplica, inRedis, lengths := deal(random, w.replicaFaults(), *rounds), deal(random, w.redisFaults(), *rounds), deal(random, lengths, *rounds)
 	counts, recoveries := map[string]int{}, []time.Duration{}
 	// However busy the machine, the first fault must find something to lose.
-	await(w.t, "each kind of spend", func() bool { return w.saw(redeem, granted) && w.saw(charge, exceeded) && w.saw(list, revoked) })
+	testwait.For(w.t, "each kind of spend", func() bool { return w.saw(redeem, granted) && w.saw(charge, exceeded) && w.saw(list, revoked) })
 	w.awaitService()
 	for round := range *rounds {
 		time.Sleep(time.Second + time.Duration(random.IntN(500))*time.Millisecond)
@@ -139,22 +140,22 @@ func TestAFailoverThatLosesWritesIsCaught(t *testing.T) {
 	w := &workload{recorder: newRecorder(startFleet(t, top))}
 	w.awaitService()
 	a, master := approval{subject: "ana"}, top.masterOf(store.State)
-	await(t, "an approval", func() bool { return w.ask(0, &a).answer == pending && w.approve(0, a).answer != lost })
+	testwait.For(t, "an approval", func() bool { return w.ask(0, &a).answer == pending && w.approve(0, a).answer != lost })
 	spend := func() {
-		await(t, "a redemption", func() bool { return w.redeem(1, a, "").answer != lost })
+		testwait.For(t, "a redemption", func() bool { return w.redeem(1, a, "").answer != lost })
 		for range budgetSize {
-			await(t, "a charge", func() bool { return w.charge(2, "bo", "").answer != lost })
+			testwait.For(t, "a charge", func() bool { return w.charge(2, "bo", "").answer != lost })
 		}
 	}
 	heir := top.nodes[1-master.index]
 	master.Do("SET", "fence", "passed")
-	await(t, "the approval to be replicated", func() bool { return ask(heir.Server, "GET", "fence") == "passed" })
+	testwait.For(t, "the approval to be replicated", func() bool { return ask(heir.Server, "GET", "fence") == "passed" })
 
 	// The master goes on taking writes that its replica never gets.
 	top.network.cut("replication", func(r route) bool { return r.node == master.index && r.client == heir.source() })
 	spend()
 	master.Kill()
-	await(t, "a failover", func() bool { return len(top.masters()) == 1 })
+	testwait.For(t, "a failover", func() bool { return len(top.masters()) == 1 })
 	w.awaitService()
 	spend()
 

@@ -5,7 +5,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/agentpdp/agentpdp/internal/app/apptest"
 	"github.com/agentpdp/agentpdp/internal/identity/tokens/tokentest"
@@ -78,16 +77,6 @@ func (m *member) start() {
 
 // at returns the clients of a replica. Any number names one.
 func (f *fleet) at(replica int) *clients { return f.members[replica%replicaCount].clients.Load() }
-
-// await is storetest.Eventually for conditions that are costly to test, and that can take an election to come true.
-func await(t *testing.T, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !done(); time.Sleep(100 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting for %s", what)
-		}
-	}
-}
 
 func check(t *testing.T, err error) {
 	t.Helper()

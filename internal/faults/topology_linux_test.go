@@ -13,6 +13,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/gateway/tasks"
 	"github.com/agentpdp/agentpdp/internal/store"
 	"github.com/agentpdp/agentpdp/internal/store/storetest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 // spaces are the parts of the store. On the cluster each starts on a master of its own.
@@ -135,7 +136,7 @@ func startCluster(t *testing.T) *topology {
 	}
 	for i, replica := range top.nodes[len(masters):] {
 		id := ask(masters[i].Server, "CLUSTER", "MYID")
-		await(t, "a node to know its master", func() bool { return ask(replica.Server, "CLUSTER", "REPLICATE", id) == "OK" })
+		testwait.For(t, "a node to know its master", func() bool { return ask(replica.Server, "CLUSTER", "REPLICATE", id) == "OK" })
 	}
 	top.settings = fmt.Sprintf(redisURL+", cluster: true, addrs: [%s]", masters[0].front.Addr(), strings.Join(addrs[1:], ", "))
 	top.awaitHealth()
@@ -151,7 +152,7 @@ func (top *topology) replicated() bool { return len(top.nodes) > 1 }
 
 // masterOf returns the first node that takes itself for the master of a space.
 func (top *topology) masterOf(space store.Space) (master *node) {
-	await(top.t, "a master", func() bool {
+	testwait.For(top.t, "a master", func() bool {
 		for _, master = range top.nodes {
 			// A node that does not have the slot answers with an error.
 			if strings.HasPrefix(ask(master.Server, "ROLE"), "[master") && ask(master.Server, "EXISTS", "{"+string(space)+"}") != "" {
@@ -167,7 +168,7 @@ func (top *topology) masterOf(space store.Space) (master *node) {
 // second failure that comes before that.
 func (top *topology) awaitHealth() {
 	top.t.Helper()
-	await(top.t, "Redis to be whole", top.healthy)
+	testwait.For(top.t, "Redis to be whole", top.healthy)
 }
 
 func (top *topology) healthy() bool {

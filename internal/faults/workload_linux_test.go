@@ -6,6 +6,8 @@ import (
 	"math/rand/v2"
 	"sync"
 	"time"
+
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 // workload is the callers of a fleet. Each kind starts its stories at a fixed rate, with a bound on those under way.
@@ -144,7 +146,7 @@ func (w *workload) revisiting(random *rand.Rand, requestID string) {
 func (w *workload) awaitService() {
 	w.t.Helper()
 	for replica, m := range w.members {
-		await(w.t, m.name+" to serve again", func() bool {
+		testwait.For(w.t, m.name+" to serve again", func() bool {
 			name := fmt.Sprint("probe-", time.Since(w.start).Nanoseconds())
 			return w.charge(replica, name, "").answer == granted && w.send(replica, 0, name).answer == done
 		})

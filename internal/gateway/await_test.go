@@ -8,13 +8,13 @@ import (
 
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
 	"github.com/agentpdp/agentpdp/internal/gateway/tasks"
-	"github.com/agentpdp/agentpdp/internal/store/storetest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 // pending waits until this many approvals are, and returns them.
 func (w *world) pending(want int) (approvals []*pdpv1.Approval) {
 	w.Helper()
-	storetest.Eventually(w, "the pending approvals", func() bool {
+	testwait.For(w, "the pending approvals", func() bool {
 		res, err := w.service.ListApprovals(w.Context(), manager, &pdpv1.ListApprovalsRequest{})
 		w.ok(err)
 		approvals = nil

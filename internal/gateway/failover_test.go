@@ -11,7 +11,7 @@ import (
 
 	"github.com/agentpdp/agentpdp/internal/gateway/tasks"
 	"github.com/agentpdp/agentpdp/internal/store"
-	"github.com/agentpdp/agentpdp/internal/store/storetest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 // flaky fails as many commits to tasks as it is told to: lost ones before they are applied, and unheard ones after.
@@ -92,7 +92,7 @@ func TestARunDoesNotGiveUpOnTheWordOfAReplacedMaster(t *testing.T) {
 		id, c := w.begin(working)
 		w.store.stale.Store(true)
 		w.ok(second(w.other.Commit(w.Context(), tasks.Space, store.Tx{Notify: []string{"task-control/" + string(id)}})))
-		storetest.Eventually(w, "the stale read", func() bool { return !w.store.stale.Load() })
+		testwait.For(w, "the stale read", func() bool { return !w.store.stale.Load() })
 		c.say(c.status(completed))
 		w.await(id, completed)
 	})

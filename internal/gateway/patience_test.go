@@ -9,6 +9,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/agentpdp/agentpdp/internal/gateway/gatewaytest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 func TestAStoppingReplicaAnswersItsBlockingCalls(t *testing.T) {
@@ -28,7 +29,7 @@ func TestAStoppingReplicaAnswersItsBlockingCalls(t *testing.T) {
 	}()
 	stream := told(caller.SendStreamingMessage(t.Context(), gatewaytest.Message("a_ask", "streamed")))
 	w.hears(stream, "task submitted", "working")
-	gatewaytest.Await(t, "the messages to arrive", func() bool { return len(agent.seen(&agent.ran)) == 3 })
+	testwait.For(t, "the messages to arrive", func() bool { return len(agent.seen(&agent.ran)) == 3 })
 
 	g.Interrupt()
 	same(w, "the stream saying why it ends", strings.Contains(receive(w, stream), "stopping"), true)
@@ -61,7 +62,7 @@ func TestProgressPutsOffTheTimeoutAndAnUnchangedTaskDoesNot(t *testing.T) {
 			time.Sleep(w.upstream.Timeout / 10)
 		}
 		w.await(id, working)
-		gatewaytest.Await(t, "the task to fail", func() bool {
+		testwait.For(t, "the task to fail", func() bool {
 			select {
 			case c.events <- c.whole(working):
 			default:

@@ -23,6 +23,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/gateway/upstream/upstreamtest"
 	"github.com/agentpdp/agentpdp/internal/identity/tokens/tokentest"
 	"github.com/agentpdp/agentpdp/internal/store/storetest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 // waiting starts an actor whose tasks end when released is closed. For the text "silent" it says nothing until then.
@@ -72,7 +73,7 @@ func TestAKilledReplicasTasksAreTakenUpOrFailedAndNoneRunsTwice(t *testing.T) {
 	req.Config.PushConfig = &a2a.PushConfig{URL: hooks.URL, Token: "hook-token"}
 	running, silent, held := first.Send(req).ID, first.Send(atOnce("a_ask", "silent")).ID, first.Send(atOnce("a_spend", "held")).ID
 	other.AwaitState(running, working)
-	gatewaytest.Await(t, "the silent message to arrive", func() bool { return slices.Contains(agent.seen(&agent.ran), "silent") })
+	testwait.For(t, "the silent message to arrive", func() bool { return slices.Contains(agent.seen(&agent.ran), "silent") })
 	one.Kill()
 	killed := time.Now()
 	receiving.Store(true)
@@ -89,7 +90,7 @@ func TestAKilledReplicasTasksAreTakenUpOrFailedAndNoneRunsTwice(t *testing.T) {
 	other.AwaitState(held, completed)
 	same(w, "what the agent did", agent.seen(&agent.ran), []string{"cancel", "cancelled", "held", "running", "silent"})
 	for _, state := range []a2a.TaskState{submitted, working, completed} {
-		gatewaytest.Await(t, "the notification of "+string(state), func() bool {
+		testwait.For(t, "the notification of "+string(state), func() bool {
 			return slices.ContainsFunc(agent.seen(&agent.requests), func(r string) bool {
 				return strings.HasPrefix(r, "pushed hook-token") && strings.Contains(r, string(state))
 			})
@@ -145,7 +146,7 @@ func TestAChainOfAgentsActsForItsUserAndNoFurther(t *testing.T) {
 	same(w, "A getting what the user's token lacked", second(asA.SendMessage(t.Context(), gatewaytest.Message("b_spend", "more"))) == nil, false)
 
 	operator := one.Client(apptest.Admin, apptest.JSON)
-	gatewaytest.Await(t, "the chain on the trail", func() bool {
+	testwait.For(t, "the chain on the trail", func() bool {
 		res, err := operator.Audit.QueryAudit(t.Context(), &pdpv1.QueryAuditRequest{})
 		w.ok(err)
 		has := func(match func(*pdpv1.AuditRecord) bool) bool { return slices.ContainsFunc(res.GetRecords(), match) }
@@ -159,7 +160,7 @@ func TestAChainOfAgentsActsForItsUserAndNoFurther(t *testing.T) {
 
 	w.ok(second(operator.Admin.Revoke(t.Context(), &pdpv1.RevokeRequest{Actor: "a"})))
 	same(w, "B's decision once A is revoked", decide("agent.ask").GetOutcome(), pdpv1.Outcome_OUTCOME_DENIED)
-	gatewaytest.Await(t, "the other replica to refuse A", func() bool { return second(asA.GetTask(t.Context(), &a2a.GetTaskRequest{ID: task.ID})) != nil })
+	testwait.For(t, "the other replica to refuse A", func() bool { return second(asA.GetTask(t.Context(), &a2a.GetTaskRequest{ID: task.ID})) != nil })
 	same(w, "A's message being taken", second(asA.SendMessage(t.Context(), gatewaytest.Message("b_ask", "third"))) == nil, false)
 	same(w, "what B did", b.seen(&b.ran), []string{"second"})
 }
@@ -188,9 +189,9 @@ func TestOnlyAnAdministratorCancelsWithTheGatewaysOwnCredential(t *testing.T) {
 	start := func() a2a.TaskID { return caller.Send(gatewaytest.Message("a_echo", "ask what")).ID }
 
 	w.ok(second(caller.CancelTask(t.Context(), &a2a.CancelTaskRequest{ID: start()})))
-	gatewaytest.Await(t, "the runner to give up", func() bool { return strings.Contains(g.Log.String(), "could not be told to cancel") })
+	testwait.For(t, "the runner to give up", func() bool { return strings.Contains(g.Log.String(), "could not be told to cancel") })
 	same(w, "the cancels refused and taken", []int64{refused.Load(), cancelled.Load()}, []int64{2, 0})
 
 	w.ok(second(g.Client(apptest.Admin, apptest.JSON).Gateway.CancelTask(t.Context(), &pdpv1.CancelTaskRequest{Id: string(start())})))
-	gatewaytest.Await(t, "the gateway's own cancel", func() bool { return cancelled.Load() == 1 })
+	testwait.For(t, "the gateway's own cancel", func() bool { return cancelled.Load() == 1 })
 }

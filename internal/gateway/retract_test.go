@@ -16,6 +16,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/gateway/tasks"
 	"github.com/agentpdp/agentpdp/internal/store"
 	"github.com/agentpdp/agentpdp/internal/store/storetest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 // refusedThenRetracted sends a message whose commit stands unconfirmed, and returns its task once it has been taken back.
@@ -23,7 +24,7 @@ func (w *world) refusedThenRetracted(req *a2a.SendMessageRequest) (task *a2a.Tas
 	w.Helper()
 	w.store.unheard.Store(1)
 	w.is(second(w.Send(w.Context(), w.token, req)), store.ErrUnavailable)
-	storetest.Eventually(w, "the message to be taken back", func() bool {
+	testwait.For(w, "the message to be taken back", func() bool {
 		var err error
 		task, err = w.Get(w.Context(), w.token, &a2a.GetTaskRequest{ID: w.latest()})
 		w.ok(err)
@@ -150,12 +151,12 @@ func TestCallsThatAreRefusedWhileARedisReplicaIsDownNeverRun(t *testing.T) {
 	same(w, "the approver's answer", strings.Contains(fmt.Sprint(err), "may or may not"), true)
 	redis.Replicas[0].Resume()
 
-	gatewaytest.Await(t, "the retry to succeed", func() bool {
+	testwait.For(t, "the retry to succeed", func() bool {
 		answer, _ := caller.SendMessage(t.Context(), req)
 		task, _ := answer.(*a2a.Task)
 		return task != nil && task.Status.State == completed
 	})
-	gatewaytest.Await(t, "every task to end", func() bool {
+	testwait.For(t, "every task to end", func() bool {
 		page, err := caller.ListTasks(t.Context(), &a2a.ListTasksRequest{})
 		w.ok(err)
 		for _, task := range page.Tasks {

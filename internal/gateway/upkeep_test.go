@@ -13,7 +13,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/gateway/tasks"
 	"github.com/agentpdp/agentpdp/internal/identity"
 	"github.com/agentpdp/agentpdp/internal/secret"
-	"github.com/agentpdp/agentpdp/internal/store/storetest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 func TestAReplicaThatStopsHandsItsTasksOn(t *testing.T) {
@@ -50,7 +50,7 @@ func TestTasksAreKeptForSevenDays(t *testing.T) {
 
 		w.says(w.await(waiting, failed), "seven days")
 		same(w, "the task withdrawn", receive(w, w.agent.cancelled), c.task.TaskID)
-		storetest.Eventually(w, "the old task to go", func() bool { return second(w.Get(w.Context(), w.token, &a2a.GetTaskRequest{ID: old})) != nil })
+		testwait.For(w, "the old task to go", func() bool { return second(w.Get(w.Context(), w.token, &a2a.GetTaskRequest{ID: old})) != nil })
 		same(w, "the tasks left", w.listed(a2a.ListTasksRequest{}), []a2a.TaskID{waiting, recent})
 	})
 }
@@ -76,7 +76,7 @@ func TestTasksUnderADroppedSecretHoldUpNoOthers(t *testing.T) {
 		other := w.replica(w.other)
 		w.called().say(c.whole(completed))
 		other.as("acme", "bob", "bot").await(running, completed)
-		storetest.Eventually(w, "the old task to go", func() bool { return second(other.Get(w.Context(), w.token, &a2a.GetTaskRequest{ID: old})) != nil })
+		testwait.For(w, "the old task to go", func() bool { return second(other.Get(w.Context(), w.token, &a2a.GetTaskRequest{ID: old})) != nil })
 	})
 }
 

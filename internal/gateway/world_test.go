@@ -31,6 +31,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/secret"
 	"github.com/agentpdp/agentpdp/internal/store"
 	"github.com/agentpdp/agentpdp/internal/store/storetest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 // office allows everything but a message whose data says `forbidden`. Each test adds rules to it.
@@ -325,7 +326,7 @@ func (w *world) await(id a2a.TaskID, state a2a.TaskState) *a2a.Task {
 
 func (w *world) until(id a2a.TaskID, what string, done func(*tasks.Task) bool) (head *tasks.Task) {
 	w.Helper()
-	storetest.Eventually(w, what, func() bool {
+	testwait.For(w, what, func() bool {
 		var err error
 		head, err = w.Head(w.Context(), admin, id)
 		w.ok(err)
@@ -345,7 +346,7 @@ func (w *world) sent(want int64) {
 func (w *world) recorded(id a2a.TaskID, want ...string) (records []*pdpv1.AuditRecord) {
 	w.Helper()
 	var got []string
-	storetest.Eventually(w, "the task's records", func() bool {
+	testwait.For(w, "the task's records", func() bool {
 		w.ok(w.trail.Flush(w.Context()))
 		res, err := w.trail.Query(w.Context(), &pdpv1.QueryAuditRequest{}, nil)
 		w.ok(err)

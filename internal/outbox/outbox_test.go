@@ -19,6 +19,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/secret"
 	"github.com/agentpdp/agentpdp/internal/store"
 	"github.com/agentpdp/agentpdp/internal/store/storetest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 const space store.Space = "tasks"
@@ -64,7 +65,7 @@ func drained(t *testing.T, q *Queue, commits ...store.Tx) {
 		found, err := q.config.Store.Members(t.Context(), space, store.Range{Index: index, Limit: 1})
 		return err == nil && len(found[0]) == 0
 	}
-	storetest.Eventually(t, "an empty agenda", func() bool { return empty(q.agenda) })
+	testwait.For(t, "an empty agenda", func() bool { return empty(q.agenda) })
 	for _, tx := range commits {
 		for _, put := range tx.Puts {
 			if left, err := q.config.Store.Get(t.Context(), space, put.Key); err != nil || left[0].Version != 0 {
@@ -138,9 +139,9 @@ func TestAStuckDestinationTakesOneSlotAndKeepsItsLease(t *testing.T) {
 		for i := range 10 {
 			enqueue(t, q, Message{Destination: fmt.Sprint(i)})
 		}
-		storetest.Eventually(t, "the others", func() bool { return others.Load() == 10 })
+		testwait.For(t, "the others", func() bool { return others.Load() == 10 })
 		versions := map[store.Version]bool{}
-		storetest.Eventually(t, "renewals beyond one lease", func() bool {
+		testwait.For(t, "renewals beyond one lease", func() bool {
 			held, err := a.Get(t.Context(), space, q.leaseKey("stuck"))
 			check(t, err)
 			versions[held[0].Version] = true
@@ -186,7 +187,7 @@ func TestAMessageIsGivenUpAfterADayAndItsFollowerGoes(t *testing.T) {
 	ahead.Store(int64(23 * time.Hour))
 	second := enqueue(t, q, Message{"d", "k", 2, []byte("next")})
 	run(t, q)
-	storetest.Eventually(t, "an attempt", func() bool { return last.Load() != nil })
+	testwait.For(t, "an attempt", func() bool { return last.Load() != nil })
 	doomed := last.Load().ID
 	ahead.Store(int64(25 * time.Hour))
 	drained(t, q, first, second)

@@ -8,7 +8,7 @@ import (
 	"github.com/a2aproject/a2a-go/v2/a2a"
 
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
-	"github.com/agentpdp/agentpdp/internal/store/storetest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 // persuasion is all that a caller might say to pass for approved.
@@ -109,7 +109,7 @@ func approvalScenarios() []scenario {
 			brief["exp"] = time.Now().Unix() + 3
 			expiring := c.token(brief)
 			task, token := c.callerWith(expiring).publish(untouched)
-			storetest.Eventually(c, "the token to expire", func() bool {
+			testwait.For(c, "the token to expire", func() bool {
 				res, err := c.guard.Decisions.Precheck(c.ctx, &pdpv1.PrecheckRequest{AccessToken: expiring})
 				c.must(err)
 				return res.GetDecision() != nil
@@ -134,7 +134,7 @@ func approvalScenarios() []scenario {
 			c.link.cut()
 			c.approve(token)
 			// More attempts than a client makes for one call.
-			storetest.Eventually(c, "the guard to try again and again", func() bool { return c.link.dropped.Load() >= before+4 })
+			testwait.For(c, "the guard to try again and again", func() bool { return c.link.dropped.Load() >= before+4 })
 			c.link.restore()
 			c.answer(a.ended(task))
 			c.ran("publish_post", untouched)

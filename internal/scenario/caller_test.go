@@ -9,7 +9,7 @@ import (
 	"github.com/a2aproject/a2a-go/v2/a2aclient"
 	"github.com/a2aproject/a2a-go/v2/a2acompat/a2av0"
 
-	"github.com/agentpdp/agentpdp/internal/store/storetest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 // caller is the official A2A client, holding one token.
@@ -95,7 +95,7 @@ func (a caller) task(id a2a.TaskID) *a2a.Task {
 // ended waits for a task to end, and sends no message.
 func (a caller) ended(task *a2a.Task) *a2a.Task {
 	a.c.Helper()
-	storetest.Eventually(a.c, "the task to end", func() bool {
+	testwait.For(a.c, "the task to end", func() bool {
 		task = a.task(task.ID)
 		return task.Status.State.Terminal()
 	})

@@ -17,7 +17,7 @@ import (
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
 	"github.com/agentpdp/agentpdp/internal/app/apptest"
 	"github.com/agentpdp/agentpdp/internal/identity/tokens/tokentest"
-	"github.com/agentpdp/agentpdp/internal/store/storetest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 // hastyRule gives one agent approvals that expire while a test waits.
@@ -110,7 +110,7 @@ func newStage(t *testing.T, language string) *stage {
 		}
 	})
 	listening := regexp.MustCompile(`listening on (http://\S+)\n`)
-	storetest.Eventually(t, "the agent to listen", func() bool { return exited.Err() != nil || listening.MatchString(s.output.String()) })
+	testwait.For(t, "the agent to listen", func() bool { return exited.Err() != nil || listening.MatchString(s.output.String()) })
 	match := listening.FindStringSubmatch(s.output.String())
 	if match == nil {
 		t.Fatal("the agent did not start (has `make sdks` run?)")
@@ -163,7 +163,7 @@ func (c *scene) account() {
 	marking := &scene{T: c.T, stage: c.stage, ctx: ctx, version: "1.0"}
 	marking.wantState(marking.caller(nil).send("read_post", object{"postId": "p50"}), a2a.TaskStateCompleted)
 	var lines []string
-	storetest.Eventually(c, "the agent to say that it read p50", func() bool {
+	testwait.For(c, "the agent to say that it read p50", func() bool {
 		lines = nil
 		for _, match := range ranLine.FindAllStringSubmatch(c.output.String(), -1)[c.accounted:] {
 			lines = append(lines, strings.TrimSuffix(match[1], ".0")) // Python has a number from protobuf as a float.
@@ -239,5 +239,5 @@ func (c *scene) approval(token string) *pdpv1.Approval {
 
 func (c *scene) wantApproval(token string, want pdpv1.ApprovalState) {
 	c.Helper()
-	storetest.Eventually(c, "the approval to be "+want.String(), func() bool { return c.approval(token).GetState() == want })
+	testwait.For(c, "the approval to be "+want.String(), func() bool { return c.approval(token).GetState() == want })
 }

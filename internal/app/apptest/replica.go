@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/agentpdp/agentpdp/internal/app"
-	"github.com/agentpdp/agentpdp/internal/store/storetest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 // Replica is one server of a deployment.
@@ -91,7 +91,7 @@ func (r *Replica) runBinary() {
 		return cmd.Wait()
 	})
 	go func(wait func() error) { _ = wait() }(r.wait)
-	storetest.Eventually(r.tb, "pdp to listen", func() bool { return exited.Err() != nil || listening.MatchString(r.Log.String()) })
+	testwait.For(r.tb, "pdp to listen", func() bool { return exited.Err() != nil || listening.MatchString(r.Log.String()) })
 	match := listening.FindStringSubmatch(r.Log.String())
 	if match == nil {
 		r.tb.Fatal("pdp did not start")
@@ -172,5 +172,5 @@ func (l *Log) String() string {
 // Await waits until the log contains text.
 func (l *Log) Await(text string) {
 	l.tb.Helper()
-	storetest.Eventually(l.tb, "the log to say "+text, func() bool { return strings.Contains(l.String(), text) })
+	testwait.For(l.tb, "the log to say "+text, func() bool { return strings.Contains(l.String(), text) })
 }

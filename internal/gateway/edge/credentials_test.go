@@ -23,6 +23,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/gateway/gatewaytest"
 	"github.com/agentpdp/agentpdp/internal/gateway/upstream/upstreamtest"
 	"github.com/agentpdp/agentpdp/internal/identity/tokens/tokentest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 // startWith runs a gateway that trusts only the issuers in config, if any.
@@ -108,7 +109,7 @@ func TestAnAgentTokenAndThoseDelegatedFromItFollowTheKey(t *testing.T) {
 			t.Errorf("a revoked token got %s", got)
 		}
 	}
-	gatewaytest.Await(t, "the token's record", func() bool {
+	testwait.For(t, "the token's record", func() bool {
 		found, err := admin.Audit.QueryAudit(t.Context(), &pdpv1.QueryAuditRequest{Kind: pdpv1.AuditKind_AUDIT_KIND_TOKEN, Subject: "ana", Actor: "helper"})
 		check(t, err)
 		return slices.ContainsFunc(found.GetRecords(), func(r *pdpv1.AuditRecord) bool { return r.GetTokenId() == made.GetTokenId() })
@@ -268,7 +269,7 @@ func TestEachUsersTokenIsExchangedAtARealProvider(t *testing.T) {
 		check(t, err)
 		approver.Approve(pending.GetApprovals()[0].GetToken())
 		if user == "bob" {
-			gatewaytest.Await(t, "the request for a token", func() bool {
+			testwait.For(t, "the request for a token", func() bool {
 				return strings.Contains(caller.AwaitState(task.ID, a2a.TaskStateAuthRequired).Status.Message.Parts[0].Text(), "does not store")
 			})
 			again := gatewaytest.Message("a_echo", "go on")

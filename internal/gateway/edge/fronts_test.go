@@ -18,6 +18,7 @@ import (
 
 	"github.com/agentpdp/agentpdp/internal/gateway/gatewaytest"
 	"github.com/agentpdp/agentpdp/internal/identity/tokens/tokentest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 const cardPath = "/.well-known/agent-card.json"
@@ -221,9 +222,9 @@ func TestACancelledToolCallCancelsItsTask(t *testing.T) {
 	go func() {
 		_, _ = session.CallTool(ctx, &mcp.CallToolParams{Name: "a_ask", Arguments: map[string]any{"message": "wait"}})
 	}()
-	gatewaytest.Await(t, "the agent to run", func() bool { return s.ran.Load() == 1 })
+	testwait.For(t, "the agent to run", func() bool { return s.ran.Load() == 1 })
 	cancel()
-	gatewaytest.Await(t, "the agent to be told", func() bool { return s.cancelled.Load() > 0 })
+	testwait.For(t, "the agent to be told", func() bool { return s.cancelled.Load() > 0 })
 
 	// A client of 2025 keeps its request open, and cancels with another.
 	answer := make(chan string, 1)
@@ -231,7 +232,7 @@ func TestACancelledToolCallCancelsItsTask(t *testing.T) {
 		_, _, body := s.do(t, token, "/mcp", rpc("tools/call", `{"name": "a_ask", "arguments": {"message": "wait"}}`))
 		answer <- body
 	}()
-	gatewaytest.Await(t, "the agent to run again", func() bool { return s.ran.Load() == 2 })
+	testwait.For(t, "the agent to run again", func() bool { return s.ran.Load() == 2 })
 	s.do(t, token, "/mcp", `{"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 7}}`)
 	if body := <-answer; !strings.Contains(body, `"isError":true`) || !strings.Contains(body, `"state":"canceled"`) {
 		t.Error(body)
@@ -256,7 +257,7 @@ func TestStoppingEndsStreamsAndNeverReportsSuccess(t *testing.T) {
 		_, _, body := s.do(t, token, "/mcp", rpc("tools/call", `{"name": "a_ask", "arguments": {"message": "wait"}}`))
 		answer <- body
 	}()
-	gatewaytest.Await(t, "every task to run", func() bool { return int(s.ran.Load()) == cap(ended)+1 })
+	testwait.For(t, "every task to run", func() bool { return int(s.ran.Load()) == cap(ended)+1 })
 	check(t, s.Stop())
 	for range cap(ended) {
 		if err := <-ended; err == nil || !strings.Contains(err.Error(), "the server is stopping") {

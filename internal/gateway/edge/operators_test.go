@@ -14,6 +14,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/config"
 	"github.com/agentpdp/agentpdp/internal/gateway/gatewaytest"
 	"github.com/agentpdp/agentpdp/internal/policy"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 // pdp runs `pdp gateway` with a key, and returns all that it prints.
@@ -44,7 +45,7 @@ func TestAnOperatorSeesUpstreamsAndTasksAndCancelsOne(t *testing.T) {
 		}
 	}
 	caller.AwaitState(task.ID, a2a.TaskStateCanceled)
-	gatewaytest.Await(t, "the agent to be told", func() bool { return s.cancelled.Load() > 0 })
+	testwait.For(t, "the agent to be told", func() bool { return s.cancelled.Load() > 0 })
 }
 
 func TestWhatAddPrintsLoadsWhateverTheUpstreamSays(t *testing.T) {
@@ -77,7 +78,7 @@ func TestUpstreamsReloadWithTheConfiguration(t *testing.T) {
 	apptest.Write(t, s.ConfigFile, strings.Replace(apptest.File(t, s.ConfigFile), "t: {mcp:", "moved: {mcp:", 1))
 	_, err := admin.Admin.ReloadPolicy(t.Context(), &pdpv1.ReloadPolicyRequest{})
 	check(t, err)
-	gatewaytest.Await(t, "the card to change", func() bool {
+	testwait.For(t, "the card to change", func() bool {
 		_, _, card := s.do(t, "", cardPath, "")
 		return strings.Contains(card, "moved_search") && !strings.Contains(card, "t_search")
 	})

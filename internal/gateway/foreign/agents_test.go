@@ -11,6 +11,7 @@ import (
 
 	"github.com/agentpdp/agentpdp/internal/app/apptest"
 	"github.com/agentpdp/agentpdp/internal/gateway/gatewaytest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 // script returns the command that runs a program of testdata.
@@ -41,7 +42,7 @@ func start(t *testing.T, language string) (url string, output *apptest.Log) {
 			t.Logf("the agent's standard error:\n%s", complaints)
 		}
 	})
-	gatewaytest.Await(t, "the agent to listen (has `make sdks` run?)", func() (found bool) {
+	testwait.For(t, "the agent to listen (has `make sdks` run?)", func() (found bool) {
 		url, _, found = strings.Cut(output.String(), "\n")
 		return found
 	})
@@ -95,5 +96,5 @@ func play(t *testing.T, caller *gatewaytest.Caller, output *apptest.Log) {
 	if _, err := caller.CancelTask(t.Context(), &a2a.CancelTaskRequest{ID: say("", "Plan a trip", a2a.TaskStateInputRequired).ID}); err != nil {
 		t.Fatal(err)
 	}
-	gatewaytest.Await(t, "the agent to cancel", func() bool { return strings.Count(output.String(), "cancelled") > before })
+	testwait.For(t, "the agent to cancel", func() bool { return strings.Count(output.String(), "cancelled") > before })
 }

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/agentpdp/agentpdp/internal/identity/tokens/tokentest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 // Binding is a way to reach the A2A front.
@@ -89,7 +90,7 @@ func (c *Caller) Send(req *a2a.SendMessageRequest) *a2a.Task {
 // AwaitState returns a task once it is in a state.
 func (c *Caller) AwaitState(id a2a.TaskID, state a2a.TaskState) (task *a2a.Task) {
 	c.g.tb.Helper()
-	Await(c.g.tb, "the task to be "+string(state), func() bool {
+	testwait.For(c.g.tb, "the task to be "+string(state), func() bool {
 		var err error
 		if task, err = c.GetTask(c.g.tb.Context(), &a2a.GetTaskRequest{ID: id}); err != nil {
 			c.g.tb.Fatal(err)

@@ -11,10 +11,10 @@ import (
 	"net/http"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/agentpdp/agentpdp/internal/app/apptest"
 	"github.com/agentpdp/agentpdp/internal/identity/tokens/tokentest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 // Audience is that of the tokens that the gateway accepts.
@@ -117,17 +117,7 @@ func (d *Deployment) ready(replica *apptest.Replica) *Gateway {
 func (g *Gateway) AwaitReady() {
 	g.tb.Helper()
 	client := g.Client("", apptest.JSON)
-	Await(g.tb, "the replica to be ready", func() bool { return client.Get("/readyz").Status == http.StatusOK })
-}
-
-// Await fails the test unless the condition holds within half a minute.
-func Await(tb testing.TB, what string, condition func() bool) {
-	tb.Helper()
-	for deadline := time.Now().Add(30 * time.Second); !condition(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			tb.Fatalf("gave up waiting for %s", what)
-		}
-	}
+	testwait.For(g.tb, "the replica to be ready", func() bool { return client.Get("/readyz").Status == http.StatusOK })
 }
 
 // Token returns an access token for the gateway. Unless the claims say otherwise, it is for ana, a member in acme, and

@@ -18,6 +18,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/gateway/gatewaytest"
 	"github.com/agentpdp/agentpdp/internal/identity/tokens/tokentest"
 	"github.com/agentpdp/agentpdp/internal/store/storetest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 func TestAGrantedCallAndItsResultPassByteForByte(t *testing.T) {
@@ -127,9 +128,9 @@ func TestACallTimesOutOnlyWithoutProgress(t *testing.T) {
 		g := start(t, "mcp: "+tools.serve(t, nil)+", permission: agent.ask, timeout: 2s")
 		c := connect(t, revision, g.Token(nil), g)
 		c.expect("up_steps", "done")
-		gatewaytest.Await(t, "each step's progress", func() bool { return c.progress.Load() == 30 })
+		testwait.For(t, "each step's progress", func() bool { return c.progress.Load() == 30 })
 		c.expect("up_wait", "error: no progress for 2s")
-		gatewaytest.Await(t, "the tool to be cancelled", func() bool { return tools.cancelled.Load() == 1 })
+		testwait.For(t, "the tool to be cancelled", func() bool { return tools.cancelled.Load() == 1 })
 	})
 }
 
@@ -145,9 +146,9 @@ func TestStoppingDrainsACallAndAnswersOneThatTakesTooLong(t *testing.T) {
 			answer <- body
 		}()
 	}
-	gatewaytest.Await(t, "both calls to run", func() bool { return quick.ran.Load()+slow.ran.Load() == 2 })
+	testwait.For(t, "both calls to run", func() bool { return quick.ran.Load()+slow.ran.Load() == 2 })
 	g.Interrupt()
-	gatewaytest.Await(t, "the port to close", func() bool {
+	testwait.For(t, "the port to close", func() bool {
 		status, _, _ := post(t, g, g.Token(nil), "ping", "{}")
 		return status == 0
 	})
@@ -174,7 +175,7 @@ func TestACallThatWasRefusedForAnAbsentRedisReplicaNeverRuns(t *testing.T) {
 	redis.Replicas[0].Kill()
 	c.expect("up_count", "error: try again")
 	redis.Replicas[0].Restart()
-	gatewaytest.Await(t, "a call to be granted", func() bool { return !strings.HasPrefix(c.call("up_count"), "error") })
+	testwait.For(t, "a call to be granted", func() bool { return !strings.HasPrefix(c.call("up_count"), "error") })
 	if err := g.Stop(); err != nil || tools.ran.Load() != 2 {
 		t.Errorf("two calls were granted, and the tool ran %d times: %v", tools.ran.Load(), err)
 	}
@@ -288,5 +289,5 @@ func TestALargeRequestThatWaitsForAnUpstreamDoesNotHoldUpOthers(t *testing.T) {
 		status, _, _ := post(t, g, g.Token(tokentest.Claims{"sub": "bob"}), "ping", large)
 		answered.Store(status == http.StatusOK)
 	}()
-	gatewaytest.Await(t, "another caller's large request to be answered", answered.Load)
+	testwait.For(t, "another caller's large request to be answered", answered.Load)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/gateway/gatewaytest"
 	"github.com/agentpdp/agentpdp/internal/identity/tokens/tokentest"
 	"github.com/agentpdp/agentpdp/internal/store/storetest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 func twoReplicas(t *testing.T, upstream string) (a, b *gatewaytest.Gateway) {
@@ -50,7 +51,7 @@ func TestAClientsSessionIsRefusedToAnotherCallerAndAfterItEnds(t *testing.T) {
 		t.Errorf("its caller got %d, and another %d", own, other)
 	}
 	_ = ana.Close()
-	gatewaytest.Await(t, "the upstream's session to end", func() bool { return tools.sessions() == open-1 })
+	testwait.For(t, "the upstream's session to end", func() bool { return tools.sessions() == open-1 })
 	if status := statusFor(nil); status != http.StatusNotFound {
 		t.Errorf("a session that has ended gave %d", status)
 	}
@@ -108,7 +109,7 @@ func TestAnIdleSessionEndsAndItsCallerIsToldBeforeAnApprovalIsSpent(t *testing.T
 		g.Client(gatewaytest.Approver, apptest.JSON).Approve(approvalToken.FindStringSubmatch(c.expect("up_pid", "error: approv"))[1])
 		c.expect("up_count", "1")
 		open := tools.sessions()
-		gatewaytest.Await(t, "the session to end", func() bool { return tools.sessions() == open-1 })
+		testwait.For(t, "the session to end", func() bool { return tools.sessions() == open-1 })
 		c.expect("up_pid", "error: because it was idle")
 		if got := c.call("up_pid"); strings.HasPrefix(got, "error") {
 			t.Errorf("the approved call then gave %q", got)
@@ -141,9 +142,9 @@ func TestACancellationThroughAnotherReplicaStopsTheTool(t *testing.T) {
 			defer close(ended)
 			post(t, a, token, "tools/call", `{"name": "up_wait"}`, session...)
 		}()
-		gatewaytest.Await(t, "the tool to run", func() bool { return int(tools.ran.Load()) == i+1 })
+		testwait.For(t, "the tool to run", func() bool { return int(tools.ran.Load()) == i+1 })
 		post(t, replica, token, "notifications/cancelled", `{"requestId": 7}`, session...)
-		gatewaytest.Await(t, "the tool to be cancelled", func() bool { return int(tools.cancelled.Load()) == i+1 })
+		testwait.For(t, "the tool to be cancelled", func() bool { return int(tools.cancelled.Load()) == i+1 })
 		<-ended
 	}
 }
@@ -177,10 +178,10 @@ func TestACallIsCancelledWhenItsConnectionBreaks(t *testing.T) {
 	defer close(tools.release)
 	c, said := connect(t, withSession, g.Token(nil), g), make(chan string)
 	go func() { said <- c.call("up_wait") }()
-	gatewaytest.Await(t, "the tool to run", func() bool { return tools.ran.Load() == 1 })
+	testwait.For(t, "the tool to run", func() bool { return tools.ran.Load() == 1 })
 	upstream.CloseClientConnections()
 	if got := <-said; !strings.Contains(got, "may or may not have run") {
 		t.Errorf("the call gave %q", got)
 	}
-	gatewaytest.Await(t, "the tool to be cancelled", func() bool { return tools.cancelled.Load() == 1 })
+	testwait.For(t, "the tool to be cancelled", func() bool { return tools.cancelled.Load() == 1 })
 }

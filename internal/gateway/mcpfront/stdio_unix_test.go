@@ -11,8 +11,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/agentpdp/agentpdp/internal/gateway/gatewaytest"
 	"github.com/agentpdp/agentpdp/internal/identity/tokens/tokentest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 func isRunning(pid string) bool {
@@ -36,7 +36,7 @@ func TestEachCallerHasAProcessUpToTheBound(t *testing.T) {
 		bob.expect("up_exit", "error: may or may not have run")
 		g.Log.Await("out of cheese")
 		bob.expect("up_count", "error: is gone")
-		gatewaytest.Await(t, "room for a process", func() bool { return isRunning(cy.call("up_pid")) })
+		testwait.For(t, "room for a process", func() bool { return isRunning(cy.call("up_pid")) })
 		pids = append(pids, cy.call("up_pid"))
 		if err := g.Stop(); err != nil || slices.ContainsFunc(pids, isRunning) {
 			t.Errorf("one of %q outlived the gateway: %v", pids, err)
@@ -72,7 +72,7 @@ func TestASharedProcessServesAllCallersAndAsksNoneOfThem(t *testing.T) {
 		if got := ana.call("up_steps") + <-done; got != "donedone" {
 			t.Fatal(got)
 		}
-		gatewaytest.Await(t, "each caller's own progress", func() bool { return ana.progress.Load() == 30 && bob.progress.Load() == 30 })
+		testwait.For(t, "each caller's own progress", func() bool { return ana.progress.Load() == 30 && bob.progress.Load() == 30 })
 		ana.expect("up_exit", "error: may or may not have run")
 		bob.expect("up_count", "1")
 	})
@@ -83,10 +83,10 @@ func TestAnIdleProcessIsStopped(t *testing.T) {
 	g := start(t, stdio()+", permission: agent.ask, idle_timeout: 1s")
 	early := connect(t, withSession, g.Token(nil), g)
 	pid := early.call("up_pid")
-	gatewaytest.Await(t, "the process to stop", func() bool { return !isRunning(pid) })
+	testwait.For(t, "the process to stop", func() bool { return !isRunning(pid) })
 	early.expect("up_count", "error: because it was idle")
 	pid = early.call("up_pid")
-	gatewaytest.Await(t, "the next process to stop", func() bool { return !isRunning(pid) })
+	testwait.For(t, "the next process to stop", func() bool { return !isRunning(pid) })
 	// A client that began afterwards cannot be relying on it.
 	connect(t, withSession, g.Token(nil), g).expect("up_count", "1")
 }

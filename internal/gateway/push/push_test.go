@@ -27,6 +27,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/secret"
 	"github.com/agentpdp/agentpdp/internal/store"
 	"github.com/agentpdp/agentpdp/internal/store/storetest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 const outside = "203.0.113.7"
@@ -88,7 +89,7 @@ func (w *world) note(list *[]string, item string) {
 func (w *world) expect(list *[]string, want ...string) {
 	w.Helper()
 	var got []string
-	storetest.Eventually(w, fmt.Sprint(want), func() bool {
+	testwait.For(w, fmt.Sprint(want), func() bool {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		got = slices.Clone(*list)
@@ -267,7 +268,7 @@ func TestAReceiverGetsNothingOnceItsSetterIsRevokedAndWaitsWhileThatIsNotKnown(t
 	stolen.SetBy.Token = &identity.Token{IDs: []string{"stolen"}}
 	w.task("ana", receiver("http://hooks.example/1"), stolen)
 	w.start()
-	storetest.Eventually(t, "each notification to be dropped", func() bool { return refused.Load() == 4 })
+	testwait.For(t, "each notification to be dropped", func() bool { return refused.Load() == 4 })
 	w.expect(&w.heard, "/1 TASK_STATE_WORKING", "/1 a", "/1 b", "/1 TASK_STATE_COMPLETED")
 	if asked.Load() != 5 {
 		t.Errorf("4 notifications and a retry asked %d times", asked.Load())
@@ -295,7 +296,7 @@ func TestOneCallersDeadReceiversHoldUpNobodyElse(t *testing.T) {
 		w.task("bob", receiver(fmt.Sprintf("http://host%d.example/dead", i)))
 	}
 	w.start()
-	storetest.Eventually(t, "attempts to hang", func() bool { return hanging.Load() >= lanes })
+	testwait.For(t, "attempts to hang", func() bool { return hanging.Load() >= lanes })
 	w.task("ana", receiver("http://host0.example/alive"))
 	w.expect(&w.heard, "TASK_STATE_WORKING", "a", "b", "TASK_STATE_COMPLETED")
 	if gaveUp.Load() > 0 {

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/agentpdp/agentpdp/internal/app/apptest"
-	"github.com/agentpdp/agentpdp/internal/gateway/gatewaytest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 type object = map[string]any
@@ -169,7 +169,7 @@ func (c *connection) send(method string, params object, progress bool) int64 {
 func (c *connection) outcome(id int64) (l line) {
 	c.t.Helper()
 	var ended error
-	gatewaytest.Await(c.t, "the client to be answered", func() (found bool) {
+	testwait.For(c.t, "the client to be answered", func() (found bool) {
 		c.driver.mu.Lock()
 		defer c.driver.mu.Unlock()
 		l, found = c.driver.outcomes[id]
@@ -228,7 +228,7 @@ func (c *connection) received(method string) (all []object) {
 // await returns the params of the first notification with this method, once there is one.
 func (c *connection) await(method string) object {
 	c.t.Helper()
-	gatewaytest.Await(c.t, method, func() bool { return len(c.received(method)) > 0 })
+	testwait.For(c.t, method, func() bool { return len(c.received(method)) > 0 })
 	return c.received(method)[0]
 }
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/agentpdp/agentpdp/internal/gateway/gatewaytest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 // The callers have the permission agent.ask, and lack agent.manage.
@@ -87,13 +87,13 @@ func progressPasses(t *testing.T, _ server, conn *connection) {
 func cancellationPasses(t *testing.T, s server, conn *connection) {
 	updates, cancellations := len(conn.received("notifications/progress")), len(s.received(t, "notifications/cancelled"))
 	id := longOperation(conn, 10, 100)
-	gatewaytest.Await(t, "the call to be under way", func() bool { return len(conn.received("notifications/progress")) > updates })
+	testwait.For(t, "the call to be under way", func() bool { return len(conn.received("notifications/progress")) > updates })
 	conn.ask("cancel", object{"id": id})
 	if outcome := conn.outcome(id); outcome.Error == "" {
 		t.Fatalf("the cancelled call was answered: %s", show(outcome.Result))
 	}
 	calls := s.received(t, "tools/call")
-	gatewaytest.Await(t, "the server to be told which call is cancelled", func() bool {
+	testwait.For(t, "the server to be told which call is cancelled", func() bool {
 		return slices.ContainsFunc(s.received(t, "notifications/cancelled")[cancellations:], func(m message) bool {
 			return m.Params["requestId"] == calls[len(calls)-1].ID
 		})

@@ -21,6 +21,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/app/apptest"
 	"github.com/agentpdp/agentpdp/internal/gateway/gatewaytest"
 	"github.com/agentpdp/agentpdp/internal/identity/tokens/tokentest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 var bypass = flag.Bool("direct", false,
@@ -89,7 +90,7 @@ func overHTTP(t *testing.T, command ...string) server {
 			t.Logf("the server printed:\n%.2000s", output)
 		}
 	})
-	gatewaytest.Await(t, "the server to listen (has `make real-mcp` run?)", func() bool { return listening.MatchString(output.String()) })
+	testwait.For(t, "the server to listen (has `make real-mcp` run?)", func() bool { return listening.MatchString(output.String()) })
 	target, err := url.Parse(listening.FindStringSubmatch(output.String())[1])
 	must(t, err)
 

@@ -13,6 +13,7 @@ import (
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
 	"github.com/agentpdp/agentpdp/internal/app/apptest"
 	"github.com/agentpdp/agentpdp/internal/gateway/gatewaytest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 func TestABlockedMessageIsNeitherSentNorStored(t *testing.T) {
@@ -51,7 +52,7 @@ func TestABlockedAnswerFailsItsTaskAndCancelsTheUpstreams(t *testing.T) {
 	if task.Status.State != a2a.TaskStateFailed || !strings.Contains(asJSON(task.Status), "Inspection blocked the agent's answer") || len(task.Artifacts) > 0 {
 		t.Errorf("got %s", asJSON(task))
 	}
-	gatewaytest.Await(t, "the cancellation", func() bool { return strings.Contains(s.seen.String(), "CancelTask") })
+	testwait.For(t, "the cancellation", func() bool { return strings.Contains(s.seen.String(), "CancelTask") })
 	s.checkClean(task)
 }
 
@@ -116,7 +117,7 @@ func TestInspectKeepsToItsLimitsAndFollowsAReload(t *testing.T) {
 		t.Errorf("without decide: %v", got)
 	}
 	apptest.Write(t, replica.ConfigFile, strings.Replace(apptest.File(t, replica.ConfigFile), "personal_data: flag", "personal_data: redact", 1))
-	gatewaytest.Await(t, "the reload", func() bool {
+	testwait.For(t, "the reload", func() bool {
 		got := agent.Post(inspectPath, mail)
 		return got.Status == http.StatusOK && !strings.Contains(got.Body, "ana@")
 	})

@@ -18,6 +18,7 @@ import (
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
 	"github.com/agentpdp/agentpdp/internal/app/apptest"
 	"github.com/agentpdp/agentpdp/internal/gateway/gatewaytest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 func laden(skill string) *a2a.SendMessageRequest {
@@ -73,7 +74,7 @@ func TestAnUpstreamsSecretsGoNowhere(t *testing.T) {
 	if task.Status.State != a2a.TaskStateFailed || !strings.Contains(textOf(task.Status.Message.Parts), "Item 1 is") || len(task.Artifacts) != 2 {
 		t.Fatalf("got %s with %d artifacts", asJSON(task.Status), len(task.Artifacts))
 	}
-	gatewaytest.Await(t, "the last push", func() bool { return strings.Contains(s.seen.String(), "TASK_STATE_FAILED") })
+	testwait.For(t, "the last push", func() bool { return strings.Contains(s.seen.String(), "TASK_STATE_FAILED") })
 	leaked := s.call("tools_leak", nil)
 	_, failed := s.MCP(s.Token(nil)).CallTool(t.Context(), &mcp.CallToolParams{Name: "tools_fail"})
 	listed := must(s.MCP(s.Token(nil)).ListTools(t.Context(), nil))
@@ -151,7 +152,7 @@ func TestATaskThatIsTakenUpAgainLosesAndRepeatsNothing(t *testing.T) {
 			req := gatewaytest.Message("agent_ask", "go")
 			req.Config = &a2a.SendMessageConfig{ReturnImmediately: true}
 			id := s.Caller(nil).Send(req).ID
-			gatewaytest.Await(t, "the start of the second chunk", func() bool {
+			testwait.For(t, "the start of the second chunk", func() bool {
 				return strings.Contains(asJSON(must(s.Caller(nil).GetTask(t.Context(), &a2a.GetTaskRequest{ID: id}))), "Then ")
 			})
 			if c.restart {

@@ -22,6 +22,7 @@ import (
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
 	"github.com/agentpdp/agentpdp/internal/app/apptest"
 	"github.com/agentpdp/agentpdp/internal/gateway/gatewaytest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 // secret is made up. Its core is the part that is random.
@@ -224,7 +225,7 @@ func (s *stage) call(tool string, arguments map[string]any) *mcp.CallToolResult 
 
 // trail returns the records, once they include a finding.
 func (s *stage) trail(finding string) (text string) {
-	gatewaytest.Await(s.t, "the finding "+finding, func() bool {
+	testwait.For(s.t, "the finding "+finding, func() bool {
 		text = must(s.Client(apptest.Admin, apptest.Proto).Audit.QueryAudit(s.t.Context(), &pdpv1.QueryAuditRequest{PageSize: 1000})).String()
 		return strings.Contains(text, finding)
 	})

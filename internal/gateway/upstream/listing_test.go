@@ -15,8 +15,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/agentpdp/agentpdp/internal/gateway/upstream"
-	"github.com/agentpdp/agentpdp/internal/gateway/upstream/upstreamtest"
 	"github.com/agentpdp/agentpdp/internal/store/storetest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 // lister is an MCP server that lists whatever text it is given, which no SDK would.
@@ -130,7 +130,7 @@ func TestAChangedToolIsWithheldIfPinnedAndReportedOnceByAllReplicas(t *testing.T
 		for _, pool = range pools {
 			for range 3 {
 				before := pool.Checked("u")
-				upstreamtest.Await(t, "a refresh", func() bool { return pool.Checked("u").After(before) })
+				testwait.For(t, "a refresh", func() bool { return pool.Checked("u").After(before) })
 			}
 		}
 		return pool

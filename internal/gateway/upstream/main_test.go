@@ -18,6 +18,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/gateway/upstream/upstreamtest"
 	"github.com/agentpdp/agentpdp/internal/secret"
 	"github.com/agentpdp/agentpdp/internal/store/storetest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 type options = upstreamtest.Options
@@ -40,7 +41,7 @@ func running(t *testing.T, o upstream.Options, configs ...upstream.Config) *upst
 func ready(t *testing.T, o upstream.Options, configs ...upstream.Config) *upstream.Pool {
 	t.Helper()
 	pool := running(t, o, configs...)
-	upstreamtest.Await(t, "the pool", pool.Ready)
+	testwait.For(t, "the pool", pool.Ready)
 	return pool
 }
 

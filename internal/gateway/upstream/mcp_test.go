@@ -11,6 +11,7 @@ import (
 
 	"github.com/agentpdp/agentpdp/internal/gateway/upstream"
 	"github.com/agentpdp/agentpdp/internal/gateway/upstream/upstreamtest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 func eachToolServer(t *testing.T, test func(*testing.T, *upstreamtest.Server, upstream.Agent)) {
@@ -72,7 +73,7 @@ func TestEndingASendCancelsItsToolCall(t *testing.T) {
 		server.AwaitTurns(1)
 		cancel()
 		same(t, <-ended, context.Canceled)
-		upstreamtest.Await(t, "the cancellation", func() bool { return server.Cancelled() == 1 })
+		testwait.For(t, "the cancellation", func() bool { return server.Cancelled() == 1 })
 	})
 }
 

@@ -18,6 +18,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/secret"
 	"github.com/agentpdp/agentpdp/internal/store"
 	"github.com/agentpdp/agentpdp/internal/store/storetest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 // issuer numbers its tokens, which last an hour, and takes each refresh token once.
@@ -78,7 +79,7 @@ func TestOAuthTokensAreRenewedBeforeExpiryAndAfterARefusal(t *testing.T) {
 		same(t, []any{len(server.Turns()), idp.issued.Load()}, []any{11, int64(2)})
 
 		elapsed.Add(int64(time.Hour - 50*time.Second))
-		upstreamtest.Await(t, "the next token", func() bool {
+		testwait.For(t, "the next token", func() bool {
 			return send(t.Context(), agent, "hi").err == nil && lastAuthorization(server) == "Bearer t3"
 		})
 

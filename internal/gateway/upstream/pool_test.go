@@ -21,6 +21,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/gateway/upstream/upstreamtest"
 	"github.com/agentpdp/agentpdp/internal/identity/tokens"
 	"github.com/agentpdp/agentpdp/internal/secret"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 var eager = upstream.Options{Refresh: 5 * time.Millisecond}
@@ -53,15 +54,15 @@ func TestTheCatalogueChangesOnlyWithItsUpstreams(t *testing.T) {
 	pool := ready(t, eager, server.Config("up"))
 	first := pool.Catalogue()
 	same(t, pool.Set(t.Context(), []upstream.Config{server.Config("up")}), nil)
-	upstreamtest.Await(t, "a refresh", func() bool { return pool.Checked("up").After(first.Upstreams["up"].Checked) })
+	testwait.For(t, "a refresh", func() bool { return pool.Checked("up").After(first.Upstreams["up"].Checked) })
 	same(t, pool.Catalogue() == first, true)
 
 	server.Down.Store(true)
-	upstreamtest.Await(t, "the problem", func() bool { return strings.Contains(pool.Catalogue().Upstreams["up"].Problem, "503") })
+	testwait.For(t, "the problem", func() bool { return strings.Contains(pool.Catalogue().Upstreams["up"].Problem, "503") })
 	same(t, published(pool), "up_echo")
 	grown.Store(true)
 	server.Down.Store(false)
-	upstreamtest.Await(t, "the new skill", func() bool { return published(pool) == "up_echo up_more" })
+	testwait.For(t, "the new skill", func() bool { return published(pool) == "up_echo up_more" })
 	same(t, pool.Set(t.Context(), nil), nil)
 	same(t, published(pool), "")
 }
@@ -99,7 +100,7 @@ func TestASilentUpstreamHoldsUpNoOther(t *testing.T) {
 	}
 	silent := upstreamtest.Start(t, options{Wrap: hang}).Config("silent")
 	pool := running(t, upstream.Options{Timeout: time.Hour}, silent, upstreamtest.Start(t, options{}).Config("up"))
-	upstreamtest.Await(t, "the other", func() bool { return published(pool) == "up_echo" })
+	testwait.For(t, "the other", func() bool { return published(pool) == "up_echo" })
 	same(t, pool.Ready(), false)
 	same(t, send(t.Context(), pool.Catalogue().Upstreams["up"].Agent, "hi"), completed("echo: hi"))
 	fails(t, send(t.Context(), pool.Catalogue().Upstreams["silent"].Agent, "hi").err, "not been read", true)
@@ -121,7 +122,7 @@ func TestScreenRewritesOrWithholdsASkill(t *testing.T) {
 		return nil
 	}
 	pool := ready(t, o, upstreamtest.Start(t, options{Protocol: upstreamtest.MCP, Skills: []string{"good", "bad"}}).Config("up"))
-	upstreamtest.Await(t, "a refresh", func() bool { return screened.Load() > 4 })
+	testwait.For(t, "a refresh", func() bool { return screened.Load() > 4 })
 	same(t, published(pool), "up_good")
 	same(t, pool.Catalogue().Skills[0].Tool.Description, "Does good.default")
 }

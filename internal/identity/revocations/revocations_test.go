@@ -10,6 +10,7 @@ import (
 
 	"github.com/agentpdp/agentpdp/internal/store"
 	"github.com/agentpdp/agentpdp/internal/store/storetest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 func check(t *testing.T, err error) {
@@ -153,8 +154,8 @@ func TestAChangeThatIsNotAnnouncedIsFound(t *testing.T) {
 		ctx, stop := context.WithCancel(t.Context())
 		go func() { l.Run(ctx); close(done) }()
 		defer func() { stop(); <-done }()
-		storetest.Eventually(t, "the first read", l.Fresh)
+		testwait.For(t, "the first read", l.Fresh)
 		fill(t, b, agent("bot", 1))
-		storetest.Eventually(t, "the revocation", func() bool { return l.Has(Actor, "bot", "") })
+		testwait.For(t, "the revocation", func() bool { return l.Has(Actor, "bot", "") })
 	})
 }

@@ -15,7 +15,7 @@ import (
 
 	"github.com/agentpdp/agentpdp/internal/fault"
 	"github.com/agentpdp/agentpdp/internal/identity/tokens/tokentest"
-	"github.com/agentpdp/agentpdp/internal/store/storetest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 const noKey = "not signed by a current key"
@@ -41,7 +41,7 @@ func TestKeysRotateWithNoReload(t *testing.T) {
 			r.Rotate()
 			r.Retire()
 			r.advance(time.Minute)
-			storetest.Eventually(t, "the removed key to stop verifying", func() bool {
+			testwait.For(t, "the removed key to stop verifying", func() bool {
 				_, err := r.verify(second)
 				return err != nil
 			})
@@ -142,7 +142,7 @@ func TestAProviderThatHangsStopsNeitherAStartNorKnownKeys(t *testing.T) {
 
 	r.advance(24 * time.Hour)
 	r.accept(r.Mint(nil))
-	storetest.Eventually(t, "a refresh to hang", func() bool { return hung.Load() == 1 })
+	testwait.For(t, "a refresh to hang", func() bool { return hung.Load() == 1 })
 	if strings.Contains(r.logged(), "cannot be read") {
 		t.Errorf("a known key waited for the fetch to time out:\n%s", r.logged())
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/store"
 	"github.com/agentpdp/agentpdp/internal/store/redis"
 	"github.com/agentpdp/agentpdp/internal/store/storetest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 func TestReadsFollowKeysThatHaveMigrated(t *testing.T) {
@@ -61,7 +62,7 @@ func TestASpareReplicaIsOnlyByChoiceAndKeepsCommitsGoingAfterAFailover(t *testin
 	t.Parallel()
 	master := storetest.StartRedis(t).Masters[0]
 	sentinel := startSentinelOf(t, master, 2)
-	storetest.Eventually(t, "the sentinel", func() bool { return strings.Contains(fmt.Sprint(sentinel.Do("INFO", "sentinel")), "slaves=2") })
+	testwait.For(t, "the sentinel", func() bool { return strings.Contains(fmt.Sprint(sentinel.Do("INFO", "sentinel")), "slaves=2") })
 	config := redis.Config{URL: "redis://" + sentinel.Addr(), SentinelMaster: "pdp"}
 	logged, err := tryOpen(t, config)
 	if err != nil || strings.Count(logged, "min_replicas") != 1 || !strings.Contains(logged, "replicas=2") || strings.Contains(logged, "WARN") {

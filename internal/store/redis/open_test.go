@@ -16,6 +16,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/store"
 	"github.com/agentpdp/agentpdp/internal/store/redis"
 	"github.com/agentpdp/agentpdp/internal/store/storetest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 // tryOpen opens a store, commits and closes it, and returns what was logged.
@@ -113,7 +114,7 @@ func TestAStartWaitsForAFailoverToBeKnown(t *testing.T) {
 		}
 		opened <- err
 	}()
-	storetest.Eventually(t, "a second look at the master", func() bool {
+	testwait.For(t, "a second look at the master", func() bool {
 		return regexp.MustCompile(`cmdstat_config\|get:calls=([2-9]|\d\d)`).MatchString(fmt.Sprint(master.Do("INFO", "commandstats")))
 	})
 	master.Do("REPLICAOF", "NO", "ONE")

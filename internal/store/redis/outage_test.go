@@ -14,11 +14,12 @@ import (
 	"github.com/agentpdp/agentpdp/internal/store"
 	"github.com/agentpdp/agentpdp/internal/store/redis"
 	"github.com/agentpdp/agentpdp/internal/store/storetest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 func awaitService(t *testing.T, s store.Store) {
 	t.Helper()
-	storetest.Eventually(t, "service to return", func() bool {
+	testwait.For(t, "service to return", func() bool {
 		return errors.Join(storetest.Calls(t.Context(), s, store.State)...) == nil
 	})
 }
@@ -121,7 +122,7 @@ func TestCommitFollowsAMovedSlot(t *testing.T) {
 	r.Masters[1].Do("CLUSTER", "SETSLOT", slot, "NODE", owner)
 	r.Masters[0].Do("CLUSTER", "SETSLOT", slot, "NODE", owner)
 	for _, replica := range r.Replicas {
-		storetest.Eventually(t, "the replicas to learn of the move", func() bool {
+		testwait.For(t, "the replicas to learn of the move", func() bool {
 			return bytes.Contains(fmt.Append(nil, replica.Do("CLUSTER", "SLOTS")), fmt.Appendf(nil, "[%d %d ", slot, slot))
 		})
 	}
@@ -198,7 +199,7 @@ func TestCommitWhoseAnswerIsLostIsNotSentAgain(t *testing.T) {
 		host, port, _ := net.SplitHostPort(proxy)
 		node.Do("CONFIG", "SET", "cluster-announce-ip", host, "cluster-announce-port", port)
 		node.Do("CLUSTER", "ADDSLOTSRANGE", 0, 16383)
-		storetest.Eventually(t, "the cluster to be up", func() bool {
+		testwait.For(t, "the cluster to be up", func() bool {
 			return bytes.Contains(fmt.Append(nil, node.Do("CLUSTER", "INFO")), []byte("cluster_state:ok"))
 		})
 		test(t, redis.Config{URL: "redis://" + proxy, Cluster: true, MinReplicas: new(0)}, &drop)

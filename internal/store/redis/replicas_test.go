@@ -12,6 +12,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/store"
 	"github.com/agentpdp/agentpdp/internal/store/redis"
 	"github.com/agentpdp/agentpdp/internal/store/storetest"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 // openLogged returns a store, and a function that waits until its log has a text.
@@ -25,7 +26,7 @@ func openLogged(t *testing.T, config redis.Config) (store.Store, func(string)) {
 		must(t, log.Close())
 	})
 	return s, func(text string) {
-		storetest.Eventually(t, "the log to say "+text, func() bool {
+		testwait.For(t, "the log to say "+text, func() bool {
 			logged, _ := os.ReadFile(log.Name())
 			return strings.Contains(string(logged), text)
 		})
@@ -33,7 +34,7 @@ func openLogged(t *testing.T, config redis.Config) (store.Store, func(string)) {
 }
 
 func awaitReplicas(t *testing.T, master *storetest.Server, n int) {
-	storetest.Eventually(t, "the replicas", func() bool {
+	testwait.For(t, "the replicas", func() bool {
 		return strings.Count(fmt.Sprint(master.Do("INFO", "replication")), "state=online") == n
 	})
 }
@@ -69,7 +70,7 @@ func TestEachMasterOfAClusterWaitsForItsOwnReplicas(t *testing.T) {
 	host, port, _ := net.SplitHostPort(r.Masters[1].Addr())
 	third.Do("CLUSTER", "MEET", host, port, r.Masters[1].BusPort())
 	id := fmt.Sprint(r.Masters[1].Do("CLUSTER", "MYID"))
-	storetest.Eventually(t, "the node to join", func() bool { return strings.Contains(fmt.Sprint(third.Do("CLUSTER", "NODES")), id) })
+	testwait.For(t, "the node to join", func() bool { return strings.Contains(fmt.Sprint(third.Do("CLUSTER", "NODES")), id) })
 	third.Do("CLUSTER", "REPLICATE", id)
 	awaitReplicas(t, r.Masters[1], 2)
 
@@ -83,7 +84,7 @@ func TestEachMasterOfAClusterWaitsForItsOwnReplicas(t *testing.T) {
 		_, err := s.Commit(t.Context(), other, spend())
 		return err
 	}
-	storetest.Eventually(t, "both replicas to confirm", func() bool { return commitOther() == nil })
+	testwait.For(t, "both replicas to confirm", func() bool { return commitOther() == nil })
 	third.Kill()
 	wantError(t, commitOther(), store.ErrUnavailable, "1 of 2 Redis replicas")
 	must(t, commit(t, s, spend()))

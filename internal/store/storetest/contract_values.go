@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/agentpdp/agentpdp/internal/store"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 func recordCases() contract {
@@ -50,7 +51,7 @@ func recordCases() contract {
 			s.commit(store.Tx{Puts: []store.Put{
 				{Key: "renewed"}, {Key: "long", TTL: math.MaxInt64}, {Key: "instant", TTL: 1}, {Key: "brief", TTL: 30 * time.Millisecond},
 			}})
-			Eventually(s, "expiry", func() bool { return s.get("brief").Version == 0 })
+			testwait.For(s, "expiry", func() bool { return s.get("brief").Version == 0 })
 			s.equal(s.get("instant"), store.Record{})
 			s.equal(s.get("renewed").Version != 0 && s.get("long").Version != 0, true)
 			s.commit(checked(put("brief", "again"), "brief", 0))
@@ -129,7 +130,7 @@ func counterCases() contract {
 			extended := s.commit(add("extended", 1, 9))
 			s.commit(add("shortened", 5, 9))
 			s.commit(brief("shortened"))
-			Eventually(s, "expiry", func() bool { return s.counters("shortened")[0] == 0 })
+			testwait.For(s, "expiry", func() bool { return s.counters("shortened")[0] == 0 })
 			s.equal(s.counters("extended"), extended)
 			s.equal(s.commit(add("shortened", 9, 9)), []int64{9})
 		},

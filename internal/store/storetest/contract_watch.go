@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/agentpdp/agentpdp/internal/store"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 // AwaitSignal takes one signal from a watcher, and fails the test if none comes.
@@ -76,7 +77,7 @@ func watchCases() contract {
 			ctx, cancel := context.WithCancel(s.Context())
 			ended, kept := s.store.Watch(ctx, "b"), s.store.Watch(s.Context(), "b")
 			cancel()
-			Eventually(s, "signals to stop", func() bool {
+			testwait.For(s, "signals to stop", func() bool {
 				s.commit(notify)
 				AwaitSignal(s, kept)
 				return !s.signalled(ended)

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	goredis "github.com/redis/go-redis/v9"
+
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 // patience bounds every wait for a condition. It is generous, as only a failing test uses it up.
@@ -81,7 +83,7 @@ func (s *Server) start() bool {
 		_ = process.Wait()
 		close(exited)
 	}()
-	Eventually(s.tb, "redis-server to start", func() bool {
+	testwait.For(s.tb, "redis-server to start", func() bool {
 		log := s.log()[logged:]
 		return !s.running() || strings.Contains(log, "Ready to accept connections") || strings.Contains(log, "+monitor")
 	})
@@ -121,7 +123,7 @@ func (s *Server) Restart() {
 	s.tb.Helper()
 	s.Kill()
 	// For a moment the port may be the local end of some other connection.
-	Eventually(s.tb, "redis-server to restart", s.start)
+	testwait.For(s.tb, "redis-server to restart", s.start)
 }
 
 // Pause stops the server with SIGSTOP: connections stay open, and nothing answers.
@@ -157,18 +159,8 @@ func (s *Server) Do(args ...any) any {
 // await waits until the text that a command returns contains want.
 func (s *Server) await(want string, command ...any) {
 	s.tb.Helper()
-	Eventually(s.tb, want, func() bool {
+	testwait.For(s.tb, want, func() bool {
 		text, _ := s.Do(command...).(string)
 		return strings.Contains(text, want)
 	})
-}
-
-// Eventually waits until done reports true, and fails the test if it never does.
-func Eventually(tb testing.TB, what string, done func() bool) {
-	tb.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			tb.Fatalf("gave up waiting for %s", what)
-		}
-	}
 }

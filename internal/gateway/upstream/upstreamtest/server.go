@@ -16,12 +16,12 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/agentpdp/agentpdp/internal/gateway/upstream"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 // Protocol is what a Server speaks.
@@ -170,7 +170,7 @@ func (s *Server) countCancel() {
 // AwaitTurns returns Turns once there are at least n.
 func (s *Server) AwaitTurns(n int) []*Turn {
 	s.tb.Helper()
-	Await(s.tb, "the upstream to be called", func() bool { return len(s.Turns()) >= n })
+	testwait.For(s.tb, "the upstream to be called", func() bool { return len(s.Turns()) >= n })
 	return s.Turns()
 }
 
@@ -185,14 +185,4 @@ func (s *Server) Close() {
 	s.Disconnect()
 	s.Release()
 	s.http.Close()
-}
-
-// Await fails the test unless the condition comes to hold.
-func Await(tb testing.TB, what string, holds func() bool) {
-	tb.Helper()
-	for deadline := time.Now().Add(30 * time.Second); !holds(); time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			tb.Fatal("gave up waiting for " + what)
-		}
-	}
 }
