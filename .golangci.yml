@@ -28,7 +28,7 @@ linters:
       # The wire contract spells it this way.
       ignore-rules: [cancelled]
     depguard:
-      # cmd -> cli -> app -> server, gateway, console -> authorize -> domain packages -> store.
+      # cmd -> cli -> app -> server, gateway, console -> admin, approvalrpc, inspector -> authorize -> domain packages -> store.
       # Each rule covers a layer and all below it. A name is a prefix unless it ends in $.
       rules:
         cmd:
@@ -41,14 +41,14 @@ linters:
             - {pkg: github.com/agentpdp/agentpdp/, desc: cmd is wiring; put the logic in internal/cli}
         below-cli:
           files:
-            - "**/internal/{app,server,gateway,console,authorize,policy,decide,identity,approvals,budgets,audit,cards,inspect,store}/**"
+            - "**/internal/{app,server,gateway,console,admin,approvalrpc,inspector,authorize,policy,decide,identity,approvals,budgets,audit,cards,inspect,bounds,decisionid,longcall,pagetoken,store}/**"
             - "!$test"
           deny:
             - {pkg: github.com/agentpdp/agentpdp/internal/cli$, desc: imports point down}
             - {pkg: github.com/agentpdp/agentpdp/internal/cli/, desc: imports point down}
         below-app:
           files:
-            - "**/internal/{server,gateway,console,authorize,policy,decide,identity,approvals,budgets,audit,cards,inspect,store}/**"
+            - "**/internal/{server,gateway,console,admin,approvalrpc,inspector,authorize,policy,decide,identity,approvals,budgets,audit,cards,inspect,bounds,decisionid,longcall,pagetoken,store}/**"
             - "!$test"
             - "!**/gatewaytest/**"
           deny:
@@ -56,15 +56,23 @@ linters:
             - {pkg: github.com/agentpdp/agentpdp/internal/app/, desc: imports point down}
         below-fronts:
           files:
-            - "**/internal/{authorize,policy,decide,identity,approvals,budgets,audit,cards,inspect,store}/**"
+            - "**/internal/{admin,approvalrpc,inspector,authorize,policy,decide,identity,approvals,budgets,audit,cards,inspect,bounds,decisionid,longcall,pagetoken,store}/**"
             - "!$test"
           deny:
             - {pkg: github.com/agentpdp/agentpdp/internal/server, desc: imports point down}
             - {pkg: github.com/agentpdp/agentpdp/internal/gateway, desc: imports point down}
             - {pkg: github.com/agentpdp/agentpdp/internal/console, desc: imports point down}
+        below-services:
+          files:
+            - "**/internal/{authorize,policy,decide,identity,approvals,budgets,audit,cards,inspect,bounds,decisionid,longcall,pagetoken,store}/**"
+            - "!$test"
+          deny:
+            - {pkg: github.com/agentpdp/agentpdp/internal/admin, desc: imports point down}
+            - {pkg: github.com/agentpdp/agentpdp/internal/approvalrpc, desc: imports point down}
+            - {pkg: github.com/agentpdp/agentpdp/internal/inspector, desc: imports point down}
         below-authorize:
           files:
-            - "**/internal/{policy,decide,identity,approvals,budgets,audit,cards,inspect,store}/**"
+            - "**/internal/{policy,decide,identity,approvals,budgets,audit,cards,inspect,bounds,decisionid,longcall,pagetoken,store}/**"
             - "!$test"
           deny:
             - {pkg: github.com/agentpdp/agentpdp/internal/authorize, desc: imports point down}
@@ -97,8 +105,8 @@ linters:
             - "!$test"
           deny:
             - {pkg: github.com/agentpdp/agentpdp/internal/decide, desc: go through internal/authorize}
-            - {pkg: github.com/agentpdp/agentpdp/internal/approvals, desc: go through internal/authorize}
-            - {pkg: github.com/agentpdp/agentpdp/internal/budgets, desc: go through internal/authorize}
+            - {pkg: github.com/agentpdp/agentpdp/internal/approvals, desc: go through internal/authorize or internal/approvalrpc}
+            - {pkg: github.com/agentpdp/agentpdp/internal/budgets, desc: go through internal/authorize or internal/admin}
         public-client:
           files:
             - "**/clients/go/**"

@@ -11,10 +11,14 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/agentpdp/agentpdp/internal/admin"
+	"github.com/agentpdp/agentpdp/internal/approvalrpc"
 	"github.com/agentpdp/agentpdp/internal/audit"
 	"github.com/agentpdp/agentpdp/internal/authorize"
 	"github.com/agentpdp/agentpdp/internal/config"
 	"github.com/agentpdp/agentpdp/internal/console"
+	"github.com/agentpdp/agentpdp/internal/inspector"
+	"github.com/agentpdp/agentpdp/internal/longcall"
 	"github.com/agentpdp/agentpdp/internal/server"
 	"github.com/agentpdp/agentpdp/internal/store"
 	"github.com/agentpdp/agentpdp/internal/telemetry"
@@ -49,6 +53,10 @@ type App struct {
 	store          store.Store
 	audit          *audit.Trail
 	service        *authorize.Service
+	admin          *admin.Service
+	approvals      *approvalrpc.Service
+	inspection     *inspector.Service
+	longCalls      *longcall.Tracker
 	now, wall      func() time.Time
 
 	// latest is the last configuration that was free of mistakes.
@@ -134,13 +142,20 @@ func (a *App) open(ctx context.Context, first loaded) error {
 	if err != nil {
 		return err
 	}
-	if err := a.service.SetPipelines(first.config.Pipelines); err != nil {
+	a.longCalls = longcall.New(a.service.Renew)
+	a.approvals = approvalrpc.New(approvalrpc.Config{Decisions: a.service, LongCalls: a.longCalls, Audit: a.audit, Secrets: secrets})
+	if a.inspection, err = inspector.New(first.config.Pipelines, secrets, a.audit, a.log); err != nil {
 		return err
 	}
 	if err := a.openGateway(ctx, secrets, &first); err != nil {
 		return err
 	}
 	a.service.SetCredentials(first.credentials)
+	adminConfig := admin.Config{Decisions: a.service, LongCalls: a.longCalls, Store: a.store, Secrets: secrets, Audit: a.audit, Now: a.now, Log: a.log}
+	if c := a.started.Gateway; c != nil {
+		adminConfig.Minter, adminConfig.GatewayAudience = a.gateway.minter, c.Audience
+	}
+	a.admin = admin.New(adminConfig)
 	if err := a.openConsole(secrets); err != nil {
 		return err
 	}
@@ -178,12 +193,13 @@ func (a *App) serve(ctx context.Context) {
 	front := server.New(server.Config{
 		Service: a.service, Telemetry: a.telemetry, Reload: a.reloadEverywhere, Stopping: ctx.Done(), Log: a.log, Limits: a.started.Limits,
 		PublicURL: a.publicURL(), Certificates: &a.certificates, Origins: func() []string { return a.latest.Load().Origins },
-		Gateway: a.gateway.core, Ready: a.gateway.ready,
+		Admin: a.admin, Approvals: a.approvals, Inspection: a.inspection, Gateway: a.gateway.core, Ready: a.gateway.ready,
 	})
 	told := a.store.Watch(ctx, reloadTopic)
 
 	var running sync.WaitGroup
 	running.Go(func() { a.service.Run(ctx) })
+	running.Go(func() { a.longCalls.Run(ctx) })
 	running.Go(func() { a.webhooks.Run(ctx) })
 	running.Go(func() { a.telemetry.SendAudit(ctx, a.audit, a.store) })
 	running.Go(func() { a.watch(ctx, told) })

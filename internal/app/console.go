@@ -12,7 +12,8 @@ import (
 
 func (a *App) openConsole(secrets *secret.Ring) (err error) {
 	c := console.Config{
-		Service: a.service, Store: a.store, Secrets: secrets, PublicURL: a.publicURL(), Limits: a.started.Limits, Now: a.now, Log: a.log,
+		Service: a.service, Admin: a.admin, Approvals: a.approvals, Store: a.store, Secrets: secrets,
+		PublicURL: a.publicURL(), Limits: a.started.Limits, Now: a.now, Log: a.log,
 	}
 	if a.gateway.core != nil {
 		c.Gateway = &console.Gateway{Gateway: a.gateway.core, Name: a.started.Gateway.Name}
@@ -26,5 +27,5 @@ func (a *App) serveConsole(ctx context.Context, front *server.Server, running *s
 	front.Handle(console.Path, a.console)
 	front.Handle(console.Path+"/", a.console)
 	host, _ := os.Hostname() // It only describes the replica.
-	running.Go(func() { a.service.Beat(ctx, host) })
+	running.Go(func() { a.admin.Beat(ctx, host) })
 }

@@ -54,7 +54,7 @@ func (a *App) openGateway(ctx context.Context, secrets *secret.Ring, first *load
 	}
 	a.service.IssueTokens(g.minter, c.Audience)
 	g.pool = upstream.New(upstream.Options{
-		Log: a.log, Now: a.now, Store: a.store, Secrets: secrets, Screen: screen.Descriptions(context.WithoutCancel(ctx), a.service, a.audit),
+		Log: a.log, Now: a.now, Store: a.store, Secrets: secrets, Screen: screen.Descriptions(context.WithoutCancel(ctx), a.inspection, a.audit),
 		Record: gateway.RecordChange(a.audit, a.log),
 	})
 	g.secrets = secrets
@@ -71,7 +71,8 @@ func (a *App) openGateway(ctx context.Context, secrets *secret.Ring, first *load
 	a.tried = a.tried.join(snap(upstreamFiles(c)...))
 	g.push = push.New(push.Config{Store: a.store, Secrets: secrets, AllowHosts: c.AllowHosts, Revoked: a.service.Revoked, Now: a.now, Log: a.log})
 	g.core, err = gateway.New(ctx, gateway.Config{
-		Service: a.service, Store: a.store, Secrets: secrets, Permission: c.Permission, Catalogue: g.pool.Catalogue, Checked: g.pool.Checked,
+		Service: a.service, Approvals: a.approvals, Inspection: a.inspection, Store: a.store, Secrets: secrets,
+		Permission: c.Permission, Catalogue: g.pool.Catalogue, Checked: g.pool.Checked,
 		Mint: a.service.Delegate, Push: g.push, StopTimeout: a.started.StopTimeout, Now: a.now, Log: a.log,
 	})
 	if err != nil {
@@ -121,8 +122,8 @@ func (g *gatewayParts) ready() bool {
 // startPatience is how long after the start callers may wait for an upstream that has not answered.
 const startPatience = 5 * time.Second
 
-// admitCallers lets callers in once each upstream has been tried, or startPatience has passed.
-func (g *gatewayParts) admitCallers(ctx context.Context) {
+// openToCallers lets callers in once each upstream has been tried, or startPatience has passed.
+func (g *gatewayParts) openToCallers(ctx context.Context) {
 	defer close(g.edge.Started)
 	ctx, cancel := context.WithTimeout(ctx, startPatience)
 	defer cancel()
@@ -149,7 +150,7 @@ func (a *App) serveGateway(ctx context.Context, front *server.Server, running *s
 	}
 	g.edge.Explain, g.edge.Room = front.Explain, front.Room()
 	mcp := mcpfront.New(mcpfront.Config{
-		Edge: g.edge, Screener: screen.New(a.service, a.log), Store: a.store, Secrets: g.secrets, Issuers: a.issuerNames,
+		Edge: g.edge, Screener: screen.New(a.service, a.inspection, a.log), Store: a.store, Secrets: g.secrets, Issuers: a.issuerNames,
 		Origins: func() []string { return a.latest.Load().Origins }, Changes: g.pool.Changes, Stopping: ctx.Done(), Log: a.log,
 	})
 	for _, routes := range []map[string]http.Handler{g.a2a.Routes(), mcp.Routes()} {
@@ -161,7 +162,7 @@ func (a *App) serveGateway(ctx context.Context, front *server.Server, running *s
 	// A call that outlasts stop_timeout is then answered with why, before its connection is closed.
 	context.AfterFunc(ctx, func() { g.giveUp.Store(time.AfterFunc(a.started.StopTimeout, g.pool.Close)) })
 	running.Go(func() { g.pool.Run(ctx) })
-	running.Go(func() { g.admitCallers(ctx) })
+	running.Go(func() { g.openToCallers(ctx) })
 	running.Go(func() { g.push.Run(ctx) })
 	running.Go(func() { g.core.Run(ctx) })
 }

@@ -58,7 +58,7 @@ func (a *App) load(previous *tokens.Verifier) (next loaded, err error) {
 	}
 
 	if !l.starting { // Before the upstreams that name them.
-		l.part("the last good pipelines stay in force", func() error { return a.service.SetPipelines(c.Pipelines) })
+		l.part("the last good pipelines stay in force", func() error { return a.inspection.SetPipelines(c.Pipelines) })
 	}
 	a.reloadUpstreams(&l, c)
 

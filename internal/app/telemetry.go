@@ -20,5 +20,5 @@ func (a *App) openTelemetry(ctx context.Context) (err error) {
 }
 
 func (a *App) state() telemetry.State {
-	return telemetry.State{Ready: a.service.Ready(), PolicyRevision: a.service.Policy().Revision, Audit: a.service.AuditStatus()}
+	return telemetry.State{Ready: a.service.Ready(), PolicyRevision: a.service.Policy().Revision, Audit: a.audit.Status()}
 }

@@ -21,7 +21,7 @@ func (d *Service) Resolve(ctx context.Context, v *Viewer, token string, approves
 		verdict := Verdict{
 			Approver: v.person.GetId(), Approves: approves, Comment: comment, Time: now.UTC(), Rules: v.eligibleUnder(r, held.whole, now),
 		}
-		if err := d.admit(r, verdict); err != nil {
+		if err := d.checkVerdict(r, verdict); err != nil {
 			return nil, store.Tx{}, err
 		}
 		return d.record(r, verdict)
@@ -32,7 +32,7 @@ func (d *Service) Resolve(ctx context.Context, v *Viewer, token string, approves
 	return d.viewOrState(v, after, held), nil
 }
 
-func (d *Service) admit(r *Record, verdict Verdict) error {
+func (d *Service) checkVerdict(r *Record, verdict Verdict) error {
 	again := slices.ContainsFunc(r.Verdicts, func(earlier Verdict) bool { return earlier.Approver == verdict.Approver })
 	switch state := d.State(r, verdict.Time); {
 	case verdict.Approver == "":

@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/agentpdp/agentpdp/internal/bounds"
 	"github.com/agentpdp/agentpdp/internal/cards"
 	"github.com/agentpdp/agentpdp/internal/fault"
 	"github.com/agentpdp/agentpdp/internal/identity"
@@ -115,15 +116,10 @@ func (s *Service) unrevoked(caller *identity.Caller) error {
 	return nil
 }
 
-// admit checks that the caller has one of the capabilities, and that the request is within its bounds.
-func admit(caller *identity.Caller, req proto.Message, anyOf ...identity.Capability) error {
+// CheckRequest checks that the caller has one of the capabilities, and that the request is within its bounds.
+func CheckRequest(caller *identity.Caller, req proto.Message, anyOf ...identity.Capability) error {
 	if !slices.ContainsFunc(anyOf, caller.Has) {
 		return caller.Require(anyOf[0])
 	}
-	return validate(req)
-}
-
-// AdmitCall is admit for the RPCs that other packages answer.
-func AdmitCall(caller *identity.Caller, req proto.Message, anyOf ...identity.Capability) error {
-	return admit(caller, req, anyOf...)
+	return bounds.Validate(req)
 }

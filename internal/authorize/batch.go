@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
+	"github.com/agentpdp/agentpdp/internal/bounds"
 	"github.com/agentpdp/agentpdp/internal/decide"
 	"github.com/agentpdp/agentpdp/internal/fault"
 	"github.com/agentpdp/agentpdp/internal/identity"
@@ -62,17 +63,17 @@ func (s *Service) questions(ctx context.Context, caller *identity.Caller, batch 
 		return nil, err
 	}
 	// This comes first: requests may share their parts, which the other checks would walk once for each.
-	if filledSize(batch) > MaxRequestBytes {
-		return nil, fault.ResourceExhausted.Errorf("with its defaults filled in, the batch is larger than the limit of %d MiB", MaxRequestBytes>>20)
+	if filledSize(batch) > bounds.MaxRequestBytes {
+		return nil, fault.ResourceExhausted.Errorf("with its defaults filled in, the batch is larger than the limit of %d MiB", bounds.MaxRequestBytes>>20)
 	}
-	if err := validate(batch); err != nil {
+	if err := bounds.Validate(batch); err != nil {
 		return nil, err
 	}
 	defaults := batch.GetDefaults()
 	if defaults.GetRequestId() != "" || defaults.GetApprovalToken() != "" {
 		return nil, fault.InvalidArgument.Errorf("request_id and approval_token cannot be defaults; each belongs to one request")
 	}
-	if err := wellFormed(defaults); err != nil {
+	if err := bounds.CheckDecideRequest(defaults); err != nil {
 		return nil, within("defaults", err)
 	}
 	usual, err := s.identify(ctx, caller, defaults)
@@ -84,7 +85,7 @@ func (s *Service) questions(ctx context.Context, caller *identity.Caller, batch 
 	ids := map[string]bool{}
 	for i, req := range batch.GetRequests() {
 		w := usual
-		err := wellFormed(req)
+		err := bounds.CheckDecideRequest(req)
 		if err == nil && shedsAgent(req, defaults) {
 			err = fault.InvalidArgument.Errorf("a subject replaces the default actor and delegation too, and so would act in person; " +
 				"give subject, actor and delegation together, here or in defaults")
@@ -143,7 +144,7 @@ func filledSize(batch *pdpv1.DecideBatchRequest) int {
 				total += inherited[i]
 			}
 		}
-		if total > MaxRequestBytes {
+		if total > bounds.MaxRequestBytes {
 			break
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
+	"github.com/agentpdp/agentpdp/internal/bounds"
 	"github.com/agentpdp/agentpdp/internal/cards"
 	"github.com/agentpdp/agentpdp/internal/fault"
 	"github.com/agentpdp/agentpdp/internal/identity"
@@ -12,7 +13,7 @@ import (
 
 // RenderCard makes an agent's public card, or its extended card for one caller.
 func (s *Service) RenderCard(ctx context.Context, caller *identity.Caller, req *pdpv1.RenderCardRequest) (*pdpv1.RenderCardResponse, error) {
-	if err := admit(caller, req, identity.Decide); err != nil {
+	if err := CheckRequest(caller, req, identity.Decide); err != nil {
 		return nil, err
 	}
 	return s.renderCard(ctx, caller, req)
@@ -25,7 +26,7 @@ func (s *Service) RenderForGateway(ctx context.Context, token *identity.Token, r
 }
 
 func (s *Service) renderCard(ctx context.Context, caller *identity.Caller, req *pdpv1.RenderCardRequest) (*pdpv1.RenderCardResponse, error) {
-	if err := bounded("card", req.GetCard()); err != nil {
+	if err := bounds.CheckObjects("card", req.GetCard()); err != nil {
 		return nil, err
 	}
 	ids, err := cards.SkillIDs(req.GetCard())

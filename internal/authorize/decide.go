@@ -7,18 +7,20 @@ import (
 
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
 	"github.com/agentpdp/agentpdp/internal/approvals"
+	"github.com/agentpdp/agentpdp/internal/bounds"
 	"github.com/agentpdp/agentpdp/internal/budgets"
 	"github.com/agentpdp/agentpdp/internal/decide"
+	"github.com/agentpdp/agentpdp/internal/decisionid"
 	"github.com/agentpdp/agentpdp/internal/identity"
 	"github.com/agentpdp/agentpdp/internal/policy"
 )
 
 // Decide judges one request.
 func (s *Service) Decide(ctx context.Context, caller *identity.Caller, req *pdpv1.DecideRequest) (*pdpv1.DecideResponse, error) {
-	if err := admit(caller, req, identity.Decide); err != nil {
+	if err := CheckRequest(caller, req, identity.Decide); err != nil {
 		return nil, err
 	}
-	if err := wellFormed(req); err != nil {
+	if err := bounds.CheckDecideRequest(req); err != nil {
 		return nil, err
 	}
 	return s.decide(ctx, decide.Evaluate, s.Policy(), caller, req)
@@ -123,7 +125,7 @@ func (j *judgement) deny(reasons []*pdpv1.Reason) {
 
 // conclude returns the decision, complete.
 func (j *judgement) conclude() *pdpv1.Decision {
-	d, w := j.decision, worthNothing
+	d, w := j.decision, decisionid.NotGranted
 	if d.GetOutcome() != pdpv1.Outcome_OUTCOME_GRANTED {
 		if j.caller.Permissions != nil {
 			d.Alternatives = slices.DeleteFunc(d.GetAlternatives(), func(name string) bool { return !j.caller.MayAsk(name) })
@@ -135,10 +137,10 @@ func (j *judgement) conclude() *pdpv1.Decision {
 		}
 		d.Refusal = decide.Refuse(d)
 	} else if !j.dryRun {
-		w = worthGranted
+		w = decisionid.Granted
 	}
 	if d.GetId() == "" {
-		d.Id = j.ids.next(j.caller.Key, w, j.now)
+		d.Id = j.ids.New(j.caller.Key, w, j.now)
 	}
 	if j.who.token != nil {
 		d.Subject, d.Actor = j.Subject, j.Actor

@@ -54,7 +54,7 @@ func (r *relay) through(claims tokentest.Claims, upstreams ...string) string {
 	claims["client_id"] = "bot"
 	raw := r.issuer.Mint(claims)
 	for _, name := range upstreams {
-		token, refusal, err := r.service.Admit(r.Context(), raw, tokentest.Audience)
+		token, refusal, err := r.service.AuthenticateToken(r.Context(), raw, tokentest.Audience)
 		if token == nil {
 			r.Fatalf("not admitted on the way to %s: %v, %v", name, refusal, err)
 		}
@@ -122,10 +122,10 @@ func TestRevokingAnythingEarlierInTheChainEndsADelegatedToken(t *testing.T) {
 			same(r.world, "before", r.can(raw, "b"), "add")
 			req := &pdpv1.RevokeRequest{}
 			same(r.world, "parsing", protojson.Unmarshal([]byte(revoked), req), nil)
-			_, err := r.service.Revoke(r.Context(), key("root", identity.Admin), req)
+			_, err := r.admin.Revoke(r.Context(), key("root", identity.Admin), req)
 			same(r.world, "revoking", err, nil)
 			same(r.world, "after revoking "+revoked, r.can(raw, "b"), "")
-			token, _, _ := r.service.Admit(r.Context(), raw, tokentest.Audience)
+			token, _, _ := r.service.AuthenticateToken(r.Context(), raw, tokentest.Audience)
 			same(r.world, "admitted", token != nil, false)
 		})
 	}
@@ -133,7 +133,7 @@ func TestRevokingAnythingEarlierInTheChainEndsADelegatedToken(t *testing.T) {
 
 func TestTheGatewayTakesNoIssuersTokenForAnotherAudience(t *testing.T) {
 	eachRelay(t, func(r *relay) {
-		token, refusal, err := r.service.Admit(r.Context(), r.issuer.Mint(tokentest.Claims{"aud": "a"}), tokentest.Audience)
+		token, refusal, err := r.service.AuthenticateToken(r.Context(), r.issuer.Mint(tokentest.Claims{"aud": "a"}), tokentest.Audience)
 		if token != nil || refusal.GetStatus() != 401 {
 			r.Errorf("got %v, %v, %v", token, refusal, err)
 		}

@@ -7,15 +7,16 @@ import (
 	"github.com/agentpdp/agentpdp/internal/decide"
 	"github.com/agentpdp/agentpdp/internal/identity"
 	"github.com/agentpdp/agentpdp/internal/policy"
+	"github.com/agentpdp/agentpdp/internal/telemetry"
 )
 
 // ProblemPrefix starts the type of every refusal.
 const ProblemPrefix = decide.ProblemPrefix
 
-// Admit is step 1 for a caller of the gateway: it returns what a bearer token says, or the refusal for one that is
+// AuthenticateToken authenticates a caller of the gateway. It returns what a bearer token says, or the refusal for one that is
 // missing, not valid for the audience, or revoked. The gateway's own delegated tokens are valid for any audience. Callers
 // with no valid token are counted, not recorded one by one.
-func (s *Service) Admit(ctx context.Context, bearer, audience string) (*identity.Token, *pdpv1.Refusal, error) {
+func (s *Service) AuthenticateToken(ctx context.Context, bearer, audience string) (*identity.Token, *pdpv1.Refusal, error) {
 	caller := identity.Gateway(nil)
 	caller.Audiences = []string{audience}
 	w, err := s.identify(ctx, caller, &pdpv1.PrecheckRequest{AccessToken: bearer})
@@ -84,9 +85,14 @@ func (s *Service) Revoked(token *identity.Token) (bool, error) {
 	return s.barred(&who{subject: token.Subject, actor: token.Actor, delegation: token.Delegation, token: token}) != nil, nil
 }
 
+// DescribeHolder names a token's subject and agents in an audit record.
+func DescribeHolder(record *pdpv1.AuditRecord, token *identity.Token) {
+	(&who{subject: token.Subject, actor: token.Actor, delegation: token.Delegation}).describe(record)
+}
+
 // RecordFor records something that has already happened to a token's holder at the gateway.
 func (s *Service) RecordFor(ctx context.Context, token *identity.Token, record *pdpv1.AuditRecord) error {
-	(&who{subject: token.Subject, actor: token.Actor, delegation: token.Delegation}).describe(record)
-	record.TraceId = traceID(ctx)
+	DescribeHolder(record, token)
+	record.TraceId = telemetry.TraceID(ctx)
 	return s.config.Audit.Force(record)
 }

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
+	"github.com/agentpdp/agentpdp/internal/bounds"
 	"github.com/agentpdp/agentpdp/internal/decide"
 	"github.com/agentpdp/agentpdp/internal/fault"
 	"github.com/agentpdp/agentpdp/internal/identity"
@@ -16,15 +17,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/identity/tokens"
 )
 
-// claim is a request that says whom it is for.
-type claim interface {
-	GetSubject() *pdpv1.Subject
-	GetActor() *pdpv1.Actor
-	GetDelegation() *pdpv1.Delegation
-	GetAccessToken() string
-}
-
-func hasIdentity(c claim) bool {
+func hasIdentity(c bounds.Claim) bool {
 	return c.GetSubject() != nil || c.GetActor() != nil || c.GetDelegation() != nil || c.GetAccessToken() != ""
 }
 
@@ -43,7 +36,7 @@ type who struct {
 }
 
 // identify resolves an identity, if the caller may present it.
-func (s *Service) identify(ctx context.Context, caller *identity.Caller, c claim) (*who, error) {
+func (s *Service) identify(ctx context.Context, caller *identity.Caller, c bounds.Claim) (*who, error) {
 	if !s.revocations.Fresh() {
 		return nil, stale()
 	}

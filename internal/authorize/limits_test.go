@@ -47,7 +47,7 @@ func TestBudgetsAreListedWithoutSensitiveIDs(t *testing.T) {
 	each(t, func(w *world) {
 		w.expect(granted)
 		w.expect(granted, `permission: chart.read, data: {id: private-patient}`)
-		res, err := w.service.ListBudgets(w.Context(), auditor, &pdpv1.ListBudgetsRequest{})
+		res, err := w.admin.ListBudgets(w.Context(), auditor, &pdpv1.ListBudgetsRequest{})
 		if err != nil || len(res.GetBudgets()) != 2 || !strings.Contains(res.String(), "bill/b1") || strings.Contains(res.String(), "private-") {
 			w.Fatalf("got %v, %v", res, err)
 		}

@@ -9,15 +9,17 @@ import (
 	"google.golang.org/protobuf/types/known/structpb"
 
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
+	"github.com/agentpdp/agentpdp/internal/bounds"
 	"github.com/agentpdp/agentpdp/internal/decide"
 	"github.com/agentpdp/agentpdp/internal/fault"
 	"github.com/agentpdp/agentpdp/internal/identity"
 	"github.com/agentpdp/agentpdp/internal/policy"
+	"github.com/agentpdp/agentpdp/internal/telemetry"
 )
 
 // ListPermissions says what a caller could do, whatever the instance and the arguments.
 func (s *Service) ListPermissions(ctx context.Context, caller *identity.Caller, req *pdpv1.ListPermissionsRequest) (*pdpv1.ListPermissionsResponse, error) {
-	if err := admit(caller, req, identity.Decide); err != nil {
+	if err := CheckRequest(caller, req, identity.Decide); err != nil {
 		return nil, err
 	}
 	return s.listPermissions(ctx, caller, req)
@@ -93,12 +95,12 @@ type listing struct {
 }
 
 type listingRequest interface {
-	claim
+	bounds.Claim
 	GetContext() *structpb.Struct
 }
 
 func (s *Service) list(ctx context.Context, p *policy.Policy, caller *identity.Caller, req listingRequest, permissions []*policy.Permission) (*listing, error) {
-	if err := cmp.Or(wellFormedIdentity(req), bounded("context", req.GetContext())); err != nil {
+	if err := cmp.Or(bounds.CheckIdentity(req), bounds.CheckObjects("context", req.GetContext())); err != nil {
 		return nil, err
 	}
 	w, err := s.identify(ctx, caller, req)
@@ -127,7 +129,7 @@ func (s *Service) recordListing(ctx context.Context, l *listing, what string, na
 	const mostNames = 1000
 	record := &pdpv1.AuditRecord{
 		Kind: pdpv1.AuditKind_AUDIT_KIND_LISTING, Event: what, Caller: l.caller.Name(), PolicyRevision: l.policy.Revision,
-		TraceId: traceID(ctx), Reasons: l.denial, Count: uint64(len(names)), Names: names[:min(len(names), mostNames)],
+		TraceId: telemetry.TraceID(ctx), Reasons: l.denial, Count: uint64(len(names)), Names: names[:min(len(names), mostNames)],
 	}
 	l.describe(record)
 	return s.config.Audit.Record(record)

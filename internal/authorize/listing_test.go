@@ -19,7 +19,7 @@ import (
 func (w *world) list(by *identity.Caller, in approvals.State, size int32) (all []*pdpv1.Approval) {
 	w.Helper()
 	for req := (&pdpv1.ListApprovalsRequest{State: in, PageSize: size}); ; {
-		page, err := w.service.ListApprovals(w.Context(), by, req)
+		page, err := w.approvals.ListApprovals(w.Context(), by, req)
 		if err != nil || len(page.GetApprovals()) > int(size) {
 			w.Fatalf("a page of %d: %v", len(page.GetApprovals()), err)
 		}
@@ -70,7 +70,7 @@ func TestPagesHoldEachVisibleApprovalOnceNewestFirst(t *testing.T) {
 				}
 			}
 		}
-		_, err := w.service.ListApprovals(w.Context(), guard, &pdpv1.ListApprovalsRequest{PageToken: "2"})
+		_, err := w.approvals.ListApprovals(w.Context(), guard, &pdpv1.ListApprovalsRequest{PageToken: "2"})
 		same(w, "a made-up page token", fault.KindOf(err), fault.InvalidArgument)
 	}, `id: r, effect: require_approval, permissions: [bill.pay], approvers: {roles: [manager, director], when: approver.id != data.owner}`)
 }
@@ -92,7 +92,7 @@ func TestALongPollEndsWithTheVerdictTheWaitOrTheService(t *testing.T) {
 		poll := func(token string, wait time.Duration) <-chan string {
 			reads, ended := w.store.gets.Load(), make(chan string, 1)
 			go func() {
-				res, err := w.service.GetApproval(w.Context(), w.configure(guard), &pdpv1.GetApprovalRequest{Token: token, Wait: durationpb.New(wait)})
+				res, err := w.approvals.GetApproval(w.Context(), w.configure(guard), &pdpv1.GetApprovalRequest{Token: token, Wait: durationpb.New(wait)})
 				ended <- result(res.GetApproval(), err)
 			}()
 			testwait.For(w, "the poll to read the approval", func() bool { return w.store.gets.Load() > reads })

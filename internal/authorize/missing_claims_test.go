@@ -39,7 +39,7 @@ func TestAMissingClaimEscapesNoRestriction(t *testing.T) {
 func TestATokenWithNoTenantEscapesNoRevocation(t *testing.T) {
 	eachRelay(t, func(r *relay) {
 		r.reload()
-		_, err := r.service.Revoke(r.Context(), key("admin", identity.Admin), &pdpv1.RevokeRequest{Subject: "ana", Tenant: "acme"})
+		_, err := r.admin.Revoke(r.Context(), key("admin", identity.Admin), &pdpv1.RevokeRequest{Subject: "ana", Tenant: "acme"})
 		same(r.world, "revoking", err, nil)
 		same(r.world, "no tenant", r.pays(tokentest.Claims{}), "revoked")
 		same(r.world, "another tenant", r.pays(tokentest.Claims{"tenant": "other"}), granted)

@@ -6,26 +6,28 @@ import (
 
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
 	"github.com/agentpdp/agentpdp/internal/budgets"
+	"github.com/agentpdp/agentpdp/internal/decisionid"
 	"github.com/agentpdp/agentpdp/internal/fault"
 	"github.com/agentpdp/agentpdp/internal/identity"
 	"github.com/agentpdp/agentpdp/internal/policy"
+	"github.com/agentpdp/agentpdp/internal/telemetry"
 )
 
 // ReportOutcome takes the result of a granted action from the key that was granted it.
 func (s *Service) ReportOutcome(ctx context.Context, caller *identity.Caller, req *pdpv1.ReportOutcomeRequest) (*pdpv1.ReportOutcomeResponse, error) {
-	if err := admit(caller, req, identity.Decide); err != nil {
+	if err := CheckRequest(caller, req, identity.Decide); err != nil {
 		return nil, err
 	}
 	now := s.config.Now()
-	decided, w, ours := s.ids.open(req.GetDecisionId(), caller.Key)
+	result, valid := s.ids.Verify(req.GetDecisionId(), caller.Key)
 	switch {
-	case !ours:
+	case !valid:
 		return nil, fault.NotFound.Errorf("this key has had no decision with this id")
-	case w == worthNothing:
+	case result == decisionid.NotGranted:
 		return nil, fault.FailedPrecondition.Errorf("that decision granted nothing, so it has no outcome")
-	case now.Sub(decided) > budgets.ReportWindow:
+	case now.Sub(decisionid.Time(req.GetDecisionId())) > budgets.ReportWindow:
 		return nil, fault.FailedPrecondition.Errorf("an outcome must be reported within 24 hours of its decision")
-	case w != worthCharged && len(req.GetCosts()) > 0:
+	case result != decisionid.Charged && len(req.GetCosts()) > 0:
 		return nil, fault.InvalidArgument.Errorf("that decision charged no limit, so it has no costs")
 	}
 	if err := s.recordable(); err != nil {
@@ -41,7 +43,7 @@ func (s *Service) ReportOutcome(ctx context.Context, caller *identity.Caller, re
 	costs := maps.Clone(req.GetCosts())
 	maps.DeleteFunc(costs, func(rule string, _ float64) bool { return !costIsRecorded(s.Policy(), rule) })
 	err := s.config.Audit.Force(&pdpv1.AuditRecord{
-		Kind: pdpv1.AuditKind_AUDIT_KIND_OUTCOME, DecisionId: req.GetDecisionId(), Caller: caller.Name(), TraceId: traceID(ctx),
+		Kind: pdpv1.AuditKind_AUDIT_KIND_OUTCOME, DecisionId: req.GetDecisionId(), Caller: caller.Name(), TraceId: telemetry.TraceID(ctx),
 		Succeeded: req.Succeeded, Costs: costs,
 	})
 	if err != nil {

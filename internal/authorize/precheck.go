@@ -4,6 +4,7 @@ import (
 	"context"
 
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
+	"github.com/agentpdp/agentpdp/internal/bounds"
 	"github.com/agentpdp/agentpdp/internal/decide"
 	"github.com/agentpdp/agentpdp/internal/fault"
 	"github.com/agentpdp/agentpdp/internal/identity"
@@ -11,13 +12,13 @@ import (
 
 // Precheck says who a call is from, or denies one that no instance could save.
 func (s *Service) Precheck(ctx context.Context, caller *identity.Caller, req *pdpv1.PrecheckRequest) (*pdpv1.PrecheckResponse, error) {
-	if err := admit(caller, req, identity.Decide); err != nil {
+	if err := CheckRequest(caller, req, identity.Decide); err != nil {
 		return nil, err
 	}
-	if err := wellFormedIdentity(req); err != nil {
+	if err := bounds.CheckIdentity(req); err != nil {
 		return nil, err
 	}
-	if err := bounded("arguments", req.GetArguments()); err != nil {
+	if err := bounds.CheckObjects("arguments", req.GetArguments()); err != nil {
 		return nil, err
 	}
 	if req.GetPermission() == "" && req.GetArguments() != nil {

@@ -3,13 +3,13 @@ package authorize
 import (
 	"context"
 
-	"go.opentelemetry.io/otel/trace"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
 	"github.com/agentpdp/agentpdp/internal/approvals"
 	"github.com/agentpdp/agentpdp/internal/audit"
 	"github.com/agentpdp/agentpdp/internal/identity"
+	"github.com/agentpdp/agentpdp/internal/telemetry"
 )
 
 // recorder gathers the records of one call. Nothing may be answered unless write succeeds.
@@ -21,18 +21,11 @@ type recorder struct {
 }
 
 func (s *Service) recorder(ctx context.Context) recorder {
-	r := recorder{Service: s, traceID: traceID(ctx)}
+	r := recorder{Service: s, traceID: telemetry.TraceID(ctx)}
 	if s.config.Audit != nil {
 		r.batch = s.config.Audit.Begin()
 	}
 	return r
-}
-
-func traceID(ctx context.Context) string {
-	if span := trace.SpanContextFromContext(ctx); span.HasTraceID() {
-		return span.TraceID().String()
-	}
-	return ""
 }
 
 // recordable returns why a call should not spend anything: its record would fail.
@@ -111,6 +104,6 @@ func approvalRecord(a *approvals.Record, change approvals.Change, by *identity.C
 func (s *Service) recordChange(ctx context.Context, a *approvals.Record, change approvals.Change, by *identity.Caller) error {
 	s.config.Telemetry.ApprovalChanged(ctx, change)
 	record := approvalRecord(a, change, by)
-	record.TraceId = traceID(ctx)
+	record.TraceId = telemetry.TraceID(ctx)
 	return s.config.Audit.Force(record)
 }

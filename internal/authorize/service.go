@@ -13,10 +13,10 @@ import (
 	"github.com/agentpdp/agentpdp/internal/approvals"
 	"github.com/agentpdp/agentpdp/internal/audit"
 	"github.com/agentpdp/agentpdp/internal/budgets"
+	"github.com/agentpdp/agentpdp/internal/decisionid"
 	"github.com/agentpdp/agentpdp/internal/identity"
 	"github.com/agentpdp/agentpdp/internal/identity/revocations"
 	"github.com/agentpdp/agentpdp/internal/identity/tokens"
-	"github.com/agentpdp/agentpdp/internal/inspect"
 	"github.com/agentpdp/agentpdp/internal/policy"
 	"github.com/agentpdp/agentpdp/internal/secret"
 	"github.com/agentpdp/agentpdp/internal/store"
@@ -45,13 +45,9 @@ type Service struct {
 	config      Config
 	policy      atomic.Pointer[policy.Policy]
 	credentials atomic.Pointer[Credentials]
-	pipelines   atomic.Pointer[map[string]*inspect.Pipeline]
 	revocations *revocations.List
 	approvals   *approvals.Service
-	ids         *idMaker
-	pages       secret.Box
-	lasting     lastingCalls
-	verifying   sync.Mutex
+	ids         *decisionid.Maker
 	// minter and gatewayAudience are set only with the gateway on.
 	minter          *tokens.Minter
 	gatewayAudience string
@@ -60,7 +56,7 @@ type Service struct {
 // New returns a Service that decides with p, once it has read the revocations. It knows no credentials yet.
 func New(ctx context.Context, config Config, p *policy.Policy) (*Service, error) {
 	s := &Service{
-		config: config, ids: newIDMaker(config.Secrets), pages: config.Secrets.Box("page tokens"),
+		config: config, ids: decisionid.NewMaker(config.Secrets),
 		revocations: revocations.New(config.Store, cmp.Or(config.MaxStaleness, revocations.DefaultMaxStaleness), config.Log),
 	}
 	s.approvals = approvals.New(approvals.Config{
@@ -69,9 +65,6 @@ func New(ctx context.Context, config Config, p *policy.Policy) (*Service, error)
 		Changed: s.recordChange,
 	})
 	if err := s.SetPolicy(p); err != nil {
-		return nil, err
-	}
-	if err := s.SetPipelines(map[string]inspect.Settings{inspect.DefaultName: inspect.Default()}); err != nil {
 		return nil, err
 	}
 	s.SetCredentials(Credentials{Keys: identity.NewKeys(nil)})
@@ -87,7 +80,6 @@ func (s *Service) Run(ctx context.Context) {
 	defer running.Wait()
 	running.Go(func() { s.approvals.Run(ctx) })
 	running.Go(func() { s.revocations.Run(ctx) })
-	running.Go(func() { s.endInvalidCalls(ctx) })
 	for ticker := time.NewTicker(time.Minute); ; {
 		select {
 		case <-ctx.Done():
@@ -101,7 +93,10 @@ func (s *Service) Run(ctx context.Context) {
 // Ready reports whether the service can decide.
 func (s *Service) Ready() bool { return s.revocations.Fresh() && s.recordable() == nil }
 
-// Approvals returns the desk, for what follows its events. Callers reach approvals through the Service's methods.
+// Revocations returns the list that every decision is checked against.
+func (s *Service) Revocations() *revocations.List { return s.revocations }
+
+// Approvals returns the approvals that decisions open and spend. Fronts reach them through package approvalrpc.
 func (s *Service) Approvals() *approvals.Service { return s.approvals }
 
 // Policy returns the policy in force.

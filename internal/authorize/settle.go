@@ -11,6 +11,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/approvals"
 	"github.com/agentpdp/agentpdp/internal/budgets"
 	"github.com/agentpdp/agentpdp/internal/decide"
+	"github.com/agentpdp/agentpdp/internal/decisionid"
 	"github.com/agentpdp/agentpdp/internal/store"
 )
 
@@ -139,11 +140,11 @@ func (s *settlement) grant(ctx context.Context, approved *approvals.Record) (err
 		// The store was slow to get this far, and a bill that is too old would miss the charges made since.
 		s.bill = budgets.BillFor(s.ask.Result, s.Subject, now)
 	}
-	w := worthGranted
+	w := decisionid.Granted
 	if len(s.bill) > 0 {
-		w = worthCharged
+		w = decisionid.Charged
 	}
-	r := receipt{ID: s.ids.next(s.caller.Key, w, s.now), Revision: s.policy.Revision, Rule: s.result.Rule.ID, Time: s.now.UTC(), Bill: s.bill}
+	r := receipt{ID: s.ids.New(s.caller.Key, w, s.now), Revision: s.policy.Revision, Rule: s.result.Rule.ID, Time: s.now.UTC(), Bill: s.bill}
 	var tx store.Tx
 	if approved != nil {
 		if r.Approval, tx, err = s.approvals.Spend(approved, s.config.Now()); err != nil {

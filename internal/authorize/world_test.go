@@ -11,11 +11,14 @@ import (
 	"time"
 
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
+	"github.com/agentpdp/agentpdp/internal/admin"
+	"github.com/agentpdp/agentpdp/internal/approvalrpc"
 	"github.com/agentpdp/agentpdp/internal/audit"
 	"github.com/agentpdp/agentpdp/internal/authorize"
 	"github.com/agentpdp/agentpdp/internal/decide/decidetest"
 	"github.com/agentpdp/agentpdp/internal/fault"
 	"github.com/agentpdp/agentpdp/internal/identity"
+	"github.com/agentpdp/agentpdp/internal/longcall"
 	"github.com/agentpdp/agentpdp/internal/secret"
 	"github.com/agentpdp/agentpdp/internal/store"
 	"github.com/agentpdp/agentpdp/internal/store/storetest"
@@ -139,10 +142,12 @@ func (s *tap) commits() []store.Tx {
 // world is one service on one store, with a clock that moves only when told to.
 type world struct {
 	*testing.T
-	service *authorize.Service
-	store   *tap
-	elapsed *atomic.Int64
-	caller  *identity.Caller
+	service   *authorize.Service
+	admin     *admin.Service
+	approvals *approvalrpc.Service
+	store     *tap
+	elapsed   *atomic.Int64
+	caller    *identity.Caller
 }
 
 var start = time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
@@ -150,16 +155,20 @@ var start = time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
 func newWorld(t *testing.T, s store.Store, rules ...string) *world {
 	w := &world{T: t, store: &tap{Store: s}, elapsed: &atomic.Int64{}, caller: guard}
 	now := func() time.Time { return start.Add(time.Duration(w.elapsed.Load())) }
+	secrets := secret.NewRing(secret.Secret{})
 	trail, err := audit.Open(audit.Config{
-		JournalDir: t.TempDir(), Store: s, Secrets: secret.NewRing(secret.Secret{}), Now: now, Log: slog.New(slog.DiscardHandler),
+		JournalDir: t.TempDir(), Store: s, Secrets: secrets, Now: now, Log: slog.New(slog.DiscardHandler),
 	})
 	same(w, "opening the trail", err, nil)
 	t.Cleanup(func() { same(w, "closing the trail", trail.Close(context.Background()), nil) })
 	w.service, err = authorize.New(t.Context(), authorize.Config{
-		Store: w.store, Secrets: secret.NewRing(secret.Secret{}), PublicURL: "https://pdp.example", Log: slog.New(slog.DiscardHandler),
+		Store: w.store, Secrets: secrets, PublicURL: "https://pdp.example", Log: slog.New(slog.DiscardHandler),
 		Now: now, Audit: trail,
 	}, decidetest.ParsePolicy(t, withRules(rules)))
 	same(w, "starting the service", err, nil)
+	longCalls := longcall.New(w.service.Renew)
+	w.approvals = approvalrpc.New(approvalrpc.Config{Decisions: w.service, LongCalls: longCalls, Audit: trail, Secrets: secrets})
+	w.admin = admin.New(admin.Config{Decisions: w.service, LongCalls: longCalls, Store: w.store, Audit: trail, Secrets: secrets, Now: now})
 	return w
 }
 
@@ -267,7 +276,7 @@ func (w *world) check(want string, by *identity.Caller, a *pdpv1.Approval, err e
 
 func (w *world) resolve(want string, by *identity.Caller, token string, verdict pdpv1.Verdict) *pdpv1.Approval {
 	w.Helper()
-	res, err := w.service.ResolveApproval(w.Context(), by, &pdpv1.ResolveApprovalRequest{Token: token, Verdict: verdict})
+	res, err := w.approvals.ResolveApproval(w.Context(), by, &pdpv1.ResolveApprovalRequest{Token: token, Verdict: verdict})
 	return w.check(want, by, res.GetApproval(), err)
 }
 
@@ -283,13 +292,13 @@ func (w *world) reject(want string, by *identity.Caller, token string) {
 
 func (w *world) cancel(want string, by *identity.Caller, token string) *pdpv1.Approval {
 	w.Helper()
-	res, err := w.service.CancelApproval(w.Context(), by, &pdpv1.CancelApprovalRequest{Token: token})
+	res, err := w.approvals.CancelApproval(w.Context(), by, &pdpv1.CancelApprovalRequest{Token: token})
 	return w.check(want, by, res.GetApproval(), err)
 }
 
 func (w *world) get(want string, by *identity.Caller, token string) *pdpv1.Approval {
 	w.Helper()
-	res, err := w.service.GetApproval(w.Context(), w.configure(by), &pdpv1.GetApprovalRequest{Token: token})
+	res, err := w.approvals.GetApproval(w.Context(), w.configure(by), &pdpv1.GetApprovalRequest{Token: token})
 	return w.check(want, by, res.GetApproval(), err)
 }
 

@@ -1,4 +1,4 @@
-// Package bounds owns the limits on the objects that a decision reads, whether they come in a request or in a token.
+// Package bounds owns the limits on requests, and on the objects that a decision reads from a request or a token.
 package bounds
 
 import (

@@ -14,9 +14,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/agentpdp/agentpdp/internal/authorize"
 	"github.com/agentpdp/agentpdp/internal/config"
 	"github.com/agentpdp/agentpdp/internal/inspect"
+	"github.com/agentpdp/agentpdp/internal/inspector"
 	"github.com/agentpdp/agentpdp/internal/secret"
 	"github.com/agentpdp/agentpdp/internal/visible"
 	"github.com/agentpdp/agentpdp/internal/yamldoc"
@@ -113,7 +113,7 @@ func (f *inspectFlags) read(cmd *cobra.Command, args []string) ([]byte, error) {
 // print leaves out the value between steps, which can hold what a later one removes.
 func (f *inspectFlags) print(w io.Writer, value any, report inspect.Report, steps []inspect.StepTrace) error {
 	if f.json {
-		res, err := authorize.InspectResponse(value, report)
+		res, err := inspector.Response(value, report)
 		if err != nil {
 			return err
 		}

@@ -25,11 +25,11 @@ type activity struct {
 }
 
 func (c *Console) agents(v *visit) error {
-	revoked, err := c.service.ListRevocations(v.ctx, v.caller, &pdpv1.ListRevocationsRequest{PageSize: listSize, PageToken: v.query.Get("revocations")})
+	revoked, err := c.config.Admin.ListRevocations(v.ctx, v.caller, &pdpv1.ListRevocationsRequest{PageSize: listSize, PageToken: v.query.Get("revocations")})
 	if err != nil {
 		return err
 	}
-	budgets, err := c.service.ListBudgets(v.ctx, v.caller, &pdpv1.ListBudgetsRequest{PageSize: listSize, PageToken: v.query.Get("budgets")})
+	budgets, err := c.config.Admin.ListBudgets(v.ctx, v.caller, &pdpv1.ListBudgetsRequest{PageSize: listSize, PageToken: v.query.Get("budgets")})
 	if err != nil {
 		return err
 	}
@@ -41,7 +41,7 @@ func (c *Console) agents(v *visit) error {
 	}
 	shown := active[:min(len(active), listSize)]
 	for _, a := range shown {
-		a.Revoked = c.service.AgentRevoked(a.ID, v.caller.Person.Tenant)
+		a.Revoked = c.config.Admin.AgentRevoked(a.ID, v.caller.Person.Tenant)
 	}
 	return c.show(v, page{Template: "agents", Title: "Agents", Section: "agents", Data: map[string]any{
 		"Agents": shown, "Active": len(active), "Budgets": budgets, "Revoked": revoked,
@@ -51,7 +51,7 @@ func (c *Console) agents(v *visit) error {
 // activity returns the agents whose id has match in it, busiest first.
 func (c *Console) activity(v *visit, match string) ([]*activity, error) {
 	agents := map[string]*activity{}
-	err := c.service.AuditTallies(v.ctx, v.caller, periods[0].start(c.config.Now()), func(t audit.Tally) {
+	err := c.config.Admin.AuditTallies(v.ctx, v.caller, periods[0].start(c.config.Now()), func(t audit.Tally) {
 		if t.Actor == "" || !strings.Contains(t.Actor, match) {
 			return
 		}
@@ -96,7 +96,7 @@ func (c *Console) unknown(v *visit, req *pdpv1.RevokeRequest) bool {
 	if req.GetTokenId() != "" {
 		return false
 	}
-	found, err := c.service.QueryAudit(v.ctx, v.caller, &pdpv1.QueryAuditRequest{
+	found, err := c.config.Admin.QueryAudit(v.ctx, v.caller, &pdpv1.QueryAuditRequest{
 		Kind: pdpv1.AuditKind_AUDIT_KIND_DECISION, Actor: req.GetActor(), Subject: req.GetSubject(), PageSize: 1,
 	})
 	return err == nil && len(found.GetRecords()) == 0
@@ -106,7 +106,7 @@ func (c *Console) revoke(v *visit) error {
 	req, err := target(v.query)
 	if err == nil {
 		req.Reason = strings.TrimSpace(v.field("reason"))
-		_, err = c.service.Revoke(v.ctx, v.caller, req)
+		_, err = c.config.Admin.Revoke(v.ctx, v.caller, req)
 	}
 	if v.problem = err; err != nil {
 		return c.revokePage(v)
@@ -119,7 +119,7 @@ func (c *Console) lift(v *visit) error {
 	if err != nil {
 		return err
 	}
-	if _, err := c.service.LiftRevocation(v.ctx, v.caller, &pdpv1.LiftRevocationRequest{
+	if _, err := c.config.Admin.LiftRevocation(v.ctx, v.caller, &pdpv1.LiftRevocationRequest{
 		Actor: req.GetActor(), Subject: req.GetSubject(), TokenId: req.GetTokenId(),
 	}); err != nil {
 		return err

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/agentpdp/agentpdp/internal/admin"
+	"github.com/agentpdp/agentpdp/internal/approvalrpc"
 	"github.com/agentpdp/agentpdp/internal/authorize"
 	"github.com/agentpdp/agentpdp/internal/gateway"
 	"github.com/agentpdp/agentpdp/internal/quota"
@@ -23,9 +25,11 @@ const Path = "/console"
 
 // Config is what a Console stands on. Every field but Gateway is required.
 type Config struct {
-	Service *authorize.Service
-	Store   store.Store
-	Secrets *secret.Ring
+	Service   *authorize.Service
+	Admin     *admin.Service
+	Approvals *approvalrpc.Service
+	Store     store.Store
+	Secrets   *secret.Ring
 	// PublicURL is where people reach the server, with no trailing slash.
 	PublicURL string
 	// Gateway is nil when that is off.

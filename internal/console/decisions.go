@@ -94,7 +94,7 @@ func (c *Console) decisions(v *visit) error {
 	if err != nil {
 		return err
 	}
-	found, err := c.service.QueryAudit(audit.WithSearchTime(v.ctx, searchTime), v.caller, s.query)
+	found, err := c.config.Admin.QueryAudit(audit.WithSearchTime(v.ctx, searchTime), v.caller, s.query)
 	if err != nil {
 		return err
 	}
@@ -116,7 +116,7 @@ func (c *Console) decisions(v *visit) error {
 
 func (c *Console) story(v *visit) error {
 	story, err := report.Gather(v.ctx, func(ctx context.Context, q *pdpv1.QueryAuditRequest) (*pdpv1.QueryAuditResponse, error) {
-		return c.service.QueryAudit(ctx, v.caller, q)
+		return c.config.Admin.QueryAudit(ctx, v.caller, q)
 	}, v.r.PathValue("id"))
 	if err != nil {
 		return err
@@ -142,7 +142,7 @@ func (c *Console) export(v *visit) error {
 			out = newWriter(v.w)
 		}
 	}
-	err = c.service.StreamAudit(v.ctx, v.caller, &pdpv1.StreamAuditRequest{Query: s.query}, func(res *pdpv1.StreamAuditResponse) error {
+	err = c.config.Admin.StreamAudit(v.ctx, v.caller, &pdpv1.StreamAuditRequest{Query: s.query}, func(res *pdpv1.StreamAuditResponse) error {
 		start()
 		for _, record := range res.GetRecords() {
 			if err := out.Write(record); err != nil {
@@ -168,7 +168,7 @@ func (c *Console) verifyPage(v *visit) error {
 }
 
 func (c *Console) verify(v *visit) error {
-	found, err := c.service.VerifyAudit(v.ctx, v.caller)
+	found, err := c.config.Admin.VerifyAudit(v.ctx, v.caller)
 	if err != nil {
 		return err
 	}

@@ -40,7 +40,7 @@ func viewOf(t *tasks.Task) taskView {
 func (c *Console) gateway(v *visit) error {
 	p, g := page{Template: "gateway", Title: "Gateway", Section: "gateway"}, c.config.Gateway
 	if g == nil {
-		if _, err := c.service.GetPolicy(v.ctx, v.caller, &pdpv1.GetPolicyRequest{}); err != nil {
+		if _, err := c.config.Admin.GetPolicy(v.ctx, v.caller, &pdpv1.GetPolicyRequest{}); err != nil {
 			return err
 		}
 		return c.show(v, p)
@@ -86,7 +86,7 @@ func (c *Console) task(v *visit) error {
 	}
 	var history *pdpv1.QueryAuditResponse
 	if v.caller.Has(identity.Audit) {
-		if history, err = c.service.QueryAudit(v.ctx, v.caller, &pdpv1.QueryAuditRequest{TaskId: string(head.ID), PageSize: 200}); err != nil {
+		if history, err = c.config.Admin.QueryAudit(v.ctx, v.caller, &pdpv1.QueryAuditRequest{TaskId: string(head.ID), PageSize: 200}); err != nil {
 			return err
 		}
 		slices.Reverse(history.GetRecords())

@@ -38,7 +38,7 @@ func (c *Console) inbox(v *visit) error {
 			return err
 		}
 	}
-	res, err := c.service.ListApprovals(v.ctx, v.caller, req)
+	res, err := c.config.Approvals.ListApprovals(v.ctx, v.caller, req)
 	if err != nil {
 		return err
 	}
@@ -65,7 +65,7 @@ func enum[E ~int32](values map[string]int32, prefix, name, text string) (E, erro
 }
 
 func (c *Console) approval(v *visit) error {
-	res, err := c.service.GetApproval(v.ctx, v.caller, &pdpv1.GetApprovalRequest{Token: v.r.PathValue("token")})
+	res, err := c.config.Approvals.GetApproval(v.ctx, v.caller, &pdpv1.GetApprovalRequest{Token: v.r.PathValue("token")})
 	if fault.KindOf(err) == fault.NotFound {
 		return fault.NotFound.Errorf("this link leads to no request that you may see. It may be for another approver, " +
 			"or the request may have ended more than a week ago")
@@ -86,7 +86,7 @@ func (c *Console) approval(v *visit) error {
 func (c *Console) resolve(v *visit) error {
 	verdict, err := enum[pdpv1.Verdict](pdpv1.Verdict_value, "VERDICT_", "verdict", v.field("verdict"))
 	if err == nil {
-		_, err = c.service.ResolveApproval(v.ctx, v.caller, &pdpv1.ResolveApprovalRequest{
+		_, err = c.config.Approvals.ResolveApproval(v.ctx, v.caller, &pdpv1.ResolveApprovalRequest{
 			Token: v.r.PathValue("token"), Verdict: verdict, Comment: strings.TrimSpace(v.field("comment")),
 		})
 	}

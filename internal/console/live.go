@@ -16,7 +16,7 @@ const refreshEvery = time.Second
 func (c *Console) followApprovals(v *visit) error {
 	only := v.query.Get("token")
 	return c.follow(v, func(ctx context.Context, changed func()) error {
-		return c.service.WatchApprovals(ctx, v.caller, &pdpv1.WatchApprovalsRequest{}, func(res *pdpv1.WatchApprovalsResponse) error {
+		return c.config.Approvals.WatchApprovals(ctx, v.caller, &pdpv1.WatchApprovalsRequest{}, func(res *pdpv1.WatchApprovalsResponse) error {
 			if only == "" || res.GetApproval() == nil || res.GetApproval().GetToken() == only {
 				changed()
 			}
@@ -35,7 +35,7 @@ func (c *Console) followTrail(v *visit) error {
 	}
 	s.query.Since, s.query.PageToken = nil, ""
 	return c.follow(v, func(ctx context.Context, changed func()) error {
-		return c.service.StreamAudit(ctx, v.caller, &pdpv1.StreamAuditRequest{Query: s.query, Follow: true}, func(*pdpv1.StreamAuditResponse) error {
+		return c.config.Admin.StreamAudit(ctx, v.caller, &pdpv1.StreamAuditRequest{Query: s.query, Follow: true}, func(*pdpv1.StreamAuditResponse) error {
 			changed()
 			return nil
 		})

@@ -68,7 +68,7 @@ const topRefusals = 5
 func (c *Console) overview(v *visit, s search) (*overview, error) {
 	o := &overview{Start: s.period.start(s.end), End: s.end, Bars: make([]bar, s.period.bars)}
 	causes, agent := map[cause]uint64{}, s.query.GetActor()
-	err := c.service.AuditTallies(v.ctx, v.caller, o.Start, func(t audit.Tally) {
+	err := c.config.Admin.AuditTallies(v.ctx, v.caller, o.Start, func(t audit.Tally) {
 		if agent != "" && t.Actor != agent || !t.Minute.Before(s.end) && s.query.GetUntil() != nil {
 			return
 		}

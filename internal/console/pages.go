@@ -82,7 +82,7 @@ func (c *Console) show(v *visit, p page) error {
 	if v.caller != nil {
 		p.Person, p.CSRF = v.caller.Person, v.session.CSRF
 		p.Audit, p.Admin = v.caller.Has(identity.Audit), v.caller.Has(identity.Admin)
-		trail := c.service.AuditStatus()
+		trail := c.config.Admin.AuditStatus()
 		p.Held, p.Failing = trail.Held && (p.Audit || p.Admin), trail.Err != nil
 	}
 	status := http.StatusOK

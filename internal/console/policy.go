@@ -10,7 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/structpb"
 
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
-	"github.com/agentpdp/agentpdp/internal/authorize"
+	"github.com/agentpdp/agentpdp/internal/admin"
 	"github.com/agentpdp/agentpdp/internal/fault"
 )
 
@@ -20,7 +20,7 @@ type span struct {
 	Before, After      string
 }
 
-func spanOf(w authorize.Window, size, count int) span {
+func spanOf(w admin.Window, size, count int) span {
 	s := span{First: min(w.Skip+1, count), Last: min(w.Skip+size, count), Count: count}
 	if w.Skip > 0 {
 		s.Before = strconv.Itoa(max(w.Skip-size, 0))
@@ -32,29 +32,29 @@ func spanOf(w authorize.Window, size, count int) span {
 }
 
 func (c *Console) policy(v *visit) error {
-	inForce, err := c.service.GetPolicy(v.ctx, v.caller, &pdpv1.GetPolicyRequest{})
+	inForce, err := c.config.Admin.GetPolicy(v.ctx, v.caller, &pdpv1.GetPolicyRequest{})
 	if err != nil {
 		return err
 	}
-	replicas, err := c.service.Replicas(v.ctx, v.caller)
+	replicas, err := c.config.Admin.Replicas(v.ctx, v.caller)
 	if err != nil {
 		return err
 	}
-	window := func(name string) authorize.Window {
+	window := func(name string) admin.Window {
 		skip, _ := strconv.ParseUint(v.query.Get(name+"_skip"), 10, 30) // Nonsense skips none.
-		return authorize.Window{Match: v.query.Get(name), Skip: int(skip)}
+		return admin.Window{Match: v.query.Get(name), Skip: int(skip)}
 	}
 	roles, permissions := window("role"), window("permission")
-	table, err := c.service.RoleTable(v.caller, roles, permissions)
+	table, err := c.config.Admin.RoleTable(v.caller, roles, permissions)
 	if err != nil {
 		return err
 	}
 	revision := inForce.GetPolicyRevision()
 	return c.show(v, page{Template: "policy", Title: "Policy", Section: "policy", Data: map[string]any{
 		"Revision": revision, "Replicas": replicas, "Table": table,
-		"Split":       slices.ContainsFunc(replicas, func(r authorize.Replica) bool { return r.Revision != revision }),
-		"Roles":       spanOf(roles, authorize.TableRoles, table.RoleCount),
-		"Permissions": spanOf(permissions, authorize.TablePermissions, table.PermissionCount),
+		"Split":       slices.ContainsFunc(replicas, func(r admin.Replica) bool { return r.Revision != revision }),
+		"Roles":       spanOf(roles, admin.TableRoles, table.RoleCount),
+		"Permissions": spanOf(permissions, admin.TablePermissions, table.PermissionCount),
 	}})
 }
 
@@ -64,14 +64,14 @@ func (c *Console) rehearse(v *visit) error {
 	var d *pdpv1.Decision
 	req, err := rehearsal(v)
 	if err == nil {
-		d, err = c.service.Rehearse(v.ctx, v.caller, req)
+		d, err = c.config.Admin.Rehearse(v.ctx, v.caller, req)
 	}
 	v.problem = err
 	return c.showPlayground(v, d)
 }
 
 func (c *Console) showPlayground(v *visit, d *pdpv1.Decision) error {
-	table, err := c.service.RoleTable(v.caller, authorize.Window{}, authorize.Window{})
+	table, err := c.config.Admin.RoleTable(v.caller, admin.Window{}, admin.Window{})
 	if err != nil {
 		return err
 	}

@@ -171,7 +171,7 @@ func TestAGrantedCallLeavesOneRecordForEachPermission(t *testing.T) {
 // shown returns an approval as a viewer sees it, or nil.
 func (w *world) shown(viewer *identity.Caller, token string) *pdpv1.Approval {
 	w.Helper()
-	res, err := w.service.ListApprovals(w.Context(), viewer, &pdpv1.ListApprovalsRequest{})
+	res, err := w.approvals.ListApprovals(w.Context(), viewer, &pdpv1.ListApprovalsRequest{})
 	w.ok(err)
 	for _, a := range res.GetApprovals() {
 		if a.GetToken() == token {
@@ -193,7 +193,7 @@ func TestAnApprovalBindsAndShowsExactDigits(t *testing.T) {
 			if observed := w.shown(admin, token); observed == nil || strings.Contains(observed.String(), "9007199254740993") {
 				w.Errorf("an observer sees a sensitive value: %v", observed)
 			}
-			_, err := w.service.ResolveApproval(w.Context(), manager, &pdpv1.ResolveApprovalRequest{Token: token, Verdict: pdpv1.Verdict_VERDICT_APPROVE})
+			_, err := w.approvals.ResolveApproval(w.Context(), manager, &pdpv1.ResolveApprovalRequest{Token: token, Verdict: pdpv1.Verdict_VERDICT_APPROVE})
 			w.ok(err)
 			for _, other := range []string{`9223372036854775806`, `"9223372036854775807"`} {
 				w.comesTo(other, call(strings.Replace(sent, "9223372036854775807", other, 1)), "needs a person's approval")

@@ -59,7 +59,7 @@ func (r *run) verdict() (approval *pdpv1.Approval, err error) {
 	for {
 		asked := time.Now()
 		err := r.persist(func() error {
-			res, err := r.config.Service.GetApproval(r.active, identity.Gateway(nil), req)
+			res, err := r.config.Approvals.GetApproval(r.active, identity.Gateway(nil), req)
 			approval = res.GetApproval()
 			return err
 		})

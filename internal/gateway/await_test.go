@@ -15,7 +15,7 @@ import (
 func (w *world) pending(want int) (approvals []*pdpv1.Approval) {
 	w.Helper()
 	testwait.For(w, "the pending approvals", func() bool {
-		res, err := w.service.ListApprovals(w.Context(), manager, &pdpv1.ListApprovalsRequest{})
+		res, err := w.approvals.ListApprovals(w.Context(), manager, &pdpv1.ListApprovalsRequest{})
 		w.ok(err)
 		approvals = nil
 		for _, a := range res.GetApprovals() {
@@ -31,7 +31,7 @@ func (w *world) pending(want int) (approvals []*pdpv1.Approval) {
 // resolve settles the one pending approval.
 func (w *world) resolve(verdict pdpv1.Verdict) {
 	w.Helper()
-	w.ok(second(w.service.ResolveApproval(w.Context(), manager, &pdpv1.ResolveApprovalRequest{Token: w.pending(1)[0].GetToken(), Verdict: verdict})))
+	w.ok(second(w.approvals.ResolveApproval(w.Context(), manager, &pdpv1.ResolveApprovalRequest{Token: w.pending(1)[0].GetToken(), Verdict: verdict})))
 }
 
 func (w *world) approve() {

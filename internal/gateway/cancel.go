@@ -124,7 +124,7 @@ func (g *Gateway) cancelRemote(ctx context.Context, t *tasks.Task, token *identi
 func (g *Gateway) cancelApprovals(ctx context.Context, t *tasks.Task, keep map[string]string) {
 	for permission, token := range t.Approvals {
 		if keep[permission] != token {
-			_, _ = g.config.Service.CancelApproval(ctx, identity.Gateway(t.Claims.Token), &pdpv1.CancelApprovalRequest{Token: token})
+			_, _ = g.config.Approvals.CancelApproval(ctx, identity.Gateway(t.Claims.Token), &pdpv1.CancelApprovalRequest{Token: token})
 		}
 	}
 }

@@ -21,21 +21,25 @@ import (
 	"github.com/a2aproject/a2a-go/v2/a2a"
 
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
+	"github.com/agentpdp/agentpdp/internal/approvalrpc"
 	"github.com/agentpdp/agentpdp/internal/authorize"
 	"github.com/agentpdp/agentpdp/internal/fault"
 	"github.com/agentpdp/agentpdp/internal/gateway/screen"
 	"github.com/agentpdp/agentpdp/internal/gateway/tasks"
 	"github.com/agentpdp/agentpdp/internal/gateway/upstream"
 	"github.com/agentpdp/agentpdp/internal/identity"
+	"github.com/agentpdp/agentpdp/internal/inspector"
 	"github.com/agentpdp/agentpdp/internal/secret"
 	"github.com/agentpdp/agentpdp/internal/store"
 )
 
 // Config is what a Gateway stands on. Every field but Permission is required.
 type Config struct {
-	Service *authorize.Service
-	Store   store.Store
-	Secrets *secret.Ring
+	Service    *authorize.Service
+	Approvals  *approvalrpc.Service
+	Inspection *inspector.Service
+	Store      store.Store
+	Secrets    *secret.Ring
 	// Permission is a collection permission that every call needs as well as its skill's.
 	Permission string
 	// Catalogue returns what the upstreams offer now.
@@ -59,7 +63,7 @@ type Pusher interface {
 	Announce(tx *store.Tx, t *tasks.Task, events []a2a.Event) error
 }
 
-// Gateway is one replica's. It is safe for concurrent use. Its methods take a token that authorize.Service.Admit gave.
+// Gateway is one replica's. It is safe for concurrent use. Its methods take a token that Service.AuthenticateToken gave.
 type Gateway struct {
 	config   Config
 	ledger   *tasks.Ledger
@@ -81,7 +85,7 @@ type Gateway struct {
 
 // New returns a Gateway that holds its lease. It takes over no task, and loses its own, unless Run is called.
 func New(ctx context.Context, config Config) (*Gateway, error) {
-	g := &Gateway{config: config, runner: rand.Text(), screener: screen.New(config.Service, config.Log)}
+	g := &Gateway{config: config, runner: rand.Text(), screener: screen.New(config.Service, config.Inspection, config.Log)}
 	g.ledger = tasks.New(tasks.Config{Store: config.Store, Secrets: config.Secrets, Announce: config.Push.Announce, Now: config.Now})
 	g.life, g.end = context.WithCancelCause(context.WithoutCancel(ctx))
 	g.draining, g.drain = context.WithCancelCause(g.life)

@@ -67,7 +67,7 @@ func TestProgressPutsOffTheTimeoutAndAnUnchangedTaskDoesNot(t *testing.T) {
 			case c.events <- c.whole(working):
 			default:
 			}
-			head, err := w.Head(w.Context(), admin, id)
+			head, err := w.Head(w.Context(), operator, id)
 			return err == nil && head.State == failed
 		})
 	})

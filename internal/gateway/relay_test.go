@@ -94,7 +94,7 @@ func TestOutputPastTheLimitFailsTheTaskAndCancelsIt(t *testing.T) {
 
 func TestAFailedTaskEndsEvenIfWhatWasHeldBackDoesNotFit(t *testing.T) {
 	each(t, func(w *world) {
-		w.ok(w.service.SetPipelines(map[string]inspect.Settings{"none": inspect.Default()}))
+		w.ok(w.inspection.SetPipelines(map[string]inspect.Settings{"none": inspect.Default()}))
 		id, c := w.send(message("hello"), submitted).ID, w.called()
 		held := c.chunk("unfinished_word")
 		held.Artifact.Parts = append(held.Artifact.Parts, &a2a.Part{Content: make(a2a.Raw, tasks.MaxBytes*3/4)})
@@ -135,7 +135,7 @@ func TestCancelReachesTheUpstreamFromAnyReplica(t *testing.T) {
 		same(w, "artifacts after the cancel", len(w.await(id, canceled).Artifacts), 0)
 
 		id, c = w.begin(input)
-		w.ok(second(other.Abort(w.Context(), admin, id)))
+		w.ok(second(other.Abort(w.Context(), operator, id)))
 		same(w, "the task cancelled", receive(w, w.agent.cancelled), c.task.TaskID)
 		w.says(w.await(id, canceled), "administrator")
 	})
@@ -145,7 +145,7 @@ func TestACallersCancelReachesAnUpstreamThatCouldNotBeToldBefore(t *testing.T) {
 	each(t, func(w *world) {
 		id, c := w.begin(working)
 		w.agent.deaf.Store(true)
-		w.ok(second(w.Abort(w.Context(), admin, id)))
+		w.ok(second(w.Abort(w.Context(), operator, id)))
 		w.until(id, "the runner to give up", func(t *tasks.Task) bool { return t.Phase == tasks.Idle })
 		w.agent.deaf.Store(false)
 		w.ok(second(w.Cancel(w.Context(), w.token, id)))

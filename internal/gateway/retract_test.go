@@ -35,7 +35,7 @@ func (w *world) refusedThenRetracted(req *a2a.SendMessageRequest) (task *a2a.Tas
 
 func (w *world) latest() a2a.TaskID {
 	w.Helper()
-	heads, _, err := w.Oversee(w.Context(), admin, "", 1, "")
+	heads, _, err := w.Oversee(w.Context(), operator, "", 1, "")
 	w.ok(err)
 	return heads[0].ID
 }
@@ -76,7 +76,7 @@ func TestARefusedMessageIsNotSentOnceApproved(t *testing.T) {
 		approval := w.pending(1)[0].GetToken()
 		same(w, "the task after a refused replacement", w.refusedThenRetracted(message("replacement", id)).Status.State, auth)
 		for _, a := range w.pending(2) {
-			w.ok(second(w.service.ResolveApproval(w.Context(), manager, &pdpv1.ResolveApprovalRequest{Token: a.GetToken(), Verdict: pdpv1.Verdict_VERDICT_APPROVE})))
+			w.ok(second(w.approvals.ResolveApproval(w.Context(), manager, &pdpv1.ResolveApprovalRequest{Token: a.GetToken(), Verdict: pdpv1.Verdict_VERDICT_APPROVE})))
 		}
 		w.finish("held")
 		w.await(id, completed)

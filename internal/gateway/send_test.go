@@ -226,5 +226,5 @@ func TestARevokedCallersStreamEnds(t *testing.T) {
 
 func (w *world) revoke(actor string) {
 	w.Helper()
-	w.ok(second(w.service.Revoke(w.Context(), admin, &pdpv1.RevokeRequest{Actor: actor})))
+	w.ok(second(w.admin.Revoke(w.Context(), operator, &pdpv1.RevokeRequest{Actor: actor})))
 }

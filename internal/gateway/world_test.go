@@ -19,6 +19,8 @@ import (
 	"github.com/a2aproject/a2a-go/v2/a2a"
 
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
+	"github.com/agentpdp/agentpdp/internal/admin"
+	"github.com/agentpdp/agentpdp/internal/approvalrpc"
 	"github.com/agentpdp/agentpdp/internal/audit"
 	"github.com/agentpdp/agentpdp/internal/authorize"
 	"github.com/agentpdp/agentpdp/internal/decide/decidetest"
@@ -28,6 +30,8 @@ import (
 	"github.com/agentpdp/agentpdp/internal/gateway/upstream"
 	"github.com/agentpdp/agentpdp/internal/identity"
 	"github.com/agentpdp/agentpdp/internal/inspect"
+	"github.com/agentpdp/agentpdp/internal/inspector"
+	"github.com/agentpdp/agentpdp/internal/longcall"
 	"github.com/agentpdp/agentpdp/internal/secret"
 	"github.com/agentpdp/agentpdp/internal/store"
 	"github.com/agentpdp/agentpdp/internal/store/storetest"
@@ -58,8 +62,8 @@ const (
 )
 
 var (
-	admin   = &identity.Caller{Key: "root", Can: []identity.Capability{identity.Admin, identity.Audit}}
-	manager = &identity.Caller{Key: "moe", Tenants: []string{"acme"}, Person: &identity.Person{ID: "moe", Tenant: "acme", Roles: []string{"manager"}}}
+	operator = &identity.Caller{Key: "root", Can: []identity.Capability{identity.Admin, identity.Audit}}
+	manager  = &identity.Caller{Key: "moe", Tenants: []string{"acme"}, Person: &identity.Person{ID: "moe", Tenant: "acme", Roles: []string{"manager"}}}
 )
 
 // call is a call to the upstream, which the test answers. It has no request if it follows a task.
@@ -169,13 +173,16 @@ func (a *agent) Cancel(_ context.Context, id a2a.TaskID) error {
 type world struct {
 	*testing.T
 	*gateway.Gateway
-	stop     func()
-	token    *identity.Token
-	agent    *agent
-	upstream *upstream.Upstream
-	service  *authorize.Service
-	trail    *audit.Trail
-	store    *flaky
+	stop       func()
+	token      *identity.Token
+	agent      *agent
+	upstream   *upstream.Upstream
+	service    *authorize.Service
+	admin      *admin.Service
+	approvals  *approvalrpc.Service
+	inspection *inspector.Service
+	trail      *audit.Trail
+	store      *flaky
 	// other is a second handle on the store.
 	other  store.Store
 	passed *atomic.Int64
@@ -202,7 +209,11 @@ func newWorld(t *testing.T, a, b store.Store, rules ...string) *world {
 		Store: a, Secrets: ring(), Audit: w.trail, PublicURL: "https://pdp.example", Now: w.now, Log: slog.New(slog.DiscardHandler),
 	}, decidetest.ParsePolicy(t, text))
 	w.ok(err)
-	w.ok(w.service.SetPipelines(map[string]inspect.Settings{"none": {}}))
+	longCalls := longcall.New(w.service.Renew)
+	w.approvals = approvalrpc.New(approvalrpc.Config{Decisions: w.service, LongCalls: longCalls, Audit: w.trail, Secrets: ring()})
+	w.admin = admin.New(admin.Config{Decisions: w.service, LongCalls: longCalls, Store: a, Audit: w.trail, Secrets: ring(), Now: w.now})
+	w.inspection, err = inspector.New(map[string]inspect.Settings{"none": {}}, ring(), w.trail, slog.New(slog.DiscardHandler))
+	w.ok(err)
 	w.background(w.service.Run)
 	return w.replica(a).as("acme", "ana", "bot")
 }
@@ -231,7 +242,8 @@ func (w world) replica(s store.Store) *world {
 	log := slog.New(slog.DiscardHandler)
 	var err error
 	w.Gateway, err = gateway.New(w.Context(), gateway.Config{
-		Service: w.service, Store: w.store, Secrets: ring(), Permission: "a2a.invoke", Catalogue: func() *upstream.Catalogue { return catalogue },
+		Service: w.service, Approvals: w.approvals, Inspection: w.inspection, Store: w.store, Secrets: ring(),
+		Permission: "a2a.invoke", Catalogue: func() *upstream.Catalogue { return catalogue },
 		Push: push.New(push.Config{Store: s, Secrets: ring(), Now: w.now, Log: log}), Now: w.now, Log: log, StopTimeout: 8 * time.Second,
 	})
 	w.ok(err)
@@ -328,7 +340,7 @@ func (w *world) until(id a2a.TaskID, what string, done func(*tasks.Task) bool) (
 	w.Helper()
 	testwait.For(w, what, func() bool {
 		var err error
-		head, err = w.Head(w.Context(), admin, id)
+		head, err = w.Head(w.Context(), operator, id)
 		w.ok(err)
 		return done(head)
 	})

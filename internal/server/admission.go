@@ -3,7 +3,7 @@ package server
 import (
 	"context"
 
-	"github.com/agentpdp/agentpdp/internal/authorize"
+	"github.com/agentpdp/agentpdp/internal/bounds"
 	"github.com/agentpdp/agentpdp/internal/fault"
 	"github.com/agentpdp/agentpdp/internal/identity"
 	"github.com/agentpdp/agentpdp/internal/quota"
@@ -16,7 +16,7 @@ type admission struct {
 }
 
 func newAdmission(limits quota.Limits) *admission {
-	return &admission{calls: quota.New(limits.Calls), streams: quota.New(limits.Streams), room: quota.NewRoom(authorize.MaxRequestBytes)}
+	return &admission{calls: quota.New(limits.Calls), streams: quota.New(limits.Streams), room: quota.NewRoom(bounds.MaxRequestBytes)}
 }
 
 // Room returns the room in which large requests take turns, for the routes that are added with Handle.
@@ -30,8 +30,8 @@ type pass struct {
 	place  quota.Place
 }
 
-// admit returns a call's pass, which must be closed. A lasting call is a stream or a long-poll.
-func (a *admission) admit(caller *identity.Caller, lasting bool) (pass, error) {
+// takeQuota returns a call's pass, which must be closed. A lasting call is a stream or a long-poll.
+func (a *admission) takeQuota(caller *identity.Caller, lasting bool) (pass, error) {
 	q, setting := a.calls, "calls"
 	if lasting {
 		q, setting = a.streams, "streams"
@@ -54,7 +54,7 @@ func namesOf(caller *identity.Caller) (tenant, name string) {
 
 // acquire waits, first come first served, until a request of size bytes may be decoded.
 func (p *pass) acquire(ctx context.Context, size int) error {
-	if size > authorize.MaxRequestBytes {
+	if size > bounds.MaxRequestBytes {
 		return tooLarge()
 	}
 	tenant, name := namesOf(p.caller)
@@ -76,5 +76,5 @@ func (p *pass) close() {
 
 func tooLarge() error {
 	return fault.ResourceExhausted.Errorf("the request is larger than the limit of %d MiB (%d bytes) after decompression",
-		authorize.MaxRequestBytes>>20, authorize.MaxRequestBytes)
+		bounds.MaxRequestBytes>>20, bounds.MaxRequestBytes)
 }

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"github.com/agentpdp/agentpdp/internal/authorize"
+	"github.com/agentpdp/agentpdp/internal/bounds"
 	"github.com/agentpdp/agentpdp/internal/fault"
 	"github.com/agentpdp/agentpdp/internal/identity"
 	"github.com/agentpdp/agentpdp/internal/quota"
@@ -16,21 +16,21 @@ func TestLargeRequestsWaitTheirTurnUpToACallersShare(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a := newAdmission(quota.Defaults())
 		send := func(ctx context.Context, key string, size int) (*pass, error) {
-			p, _ := a.admit(&identity.Caller{Key: key}, false)
+			p, _ := a.takeQuota(&identity.Caller{Key: key}, false)
 			return &p, p.acquire(ctx, size)
 		}
-		first, err := send(t.Context(), "greedy", authorize.MaxRequestBytes)
+		first, err := send(t.Context(), "greedy", bounds.MaxRequestBytes)
 		if err != nil {
 			t.Fatal(err)
 		}
 		ctx, giveUp := context.WithCancel(t.Context())
 		results := make(chan error)
 		wait := func(ctx context.Context, key string) {
-			p, err := send(ctx, key, authorize.MaxRequestBytes)
+			p, err := send(ctx, key, bounds.MaxRequestBytes)
 			p.close()
 			results <- err
 		}
-		waiting := a.room.Each()/authorize.MaxRequestBytes - 1
+		waiting := a.room.Each()/bounds.MaxRequestBytes - 1
 		for range waiting {
 			go wait(ctx, "greedy")
 		}
@@ -52,7 +52,7 @@ func TestLargeRequestsWaitTheirTurnUpToACallersShare(t *testing.T) {
 		if err := <-results; err != nil {
 			t.Errorf("another caller's request: %v", err)
 		}
-		if _, err := send(t.Context(), "greedy", authorize.MaxRequestBytes); err != nil {
+		if _, err := send(t.Context(), "greedy", bounds.MaxRequestBytes); err != nil {
 			t.Errorf("once all is given back: %v", err)
 		}
 	})

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/agentpdp/agentpdp/internal/authorize"
+	"github.com/agentpdp/agentpdp/internal/bounds"
 	"github.com/agentpdp/agentpdp/internal/fault"
 	"github.com/agentpdp/agentpdp/internal/identity"
 	"github.com/agentpdp/agentpdp/internal/server/authzen"
@@ -73,7 +74,7 @@ func (s *Server) evaluate(r *http.Request, answer endpoint) (response []byte, er
 			return nil, err
 		}
 	}
-	room, err := s.admission.admit(caller, false)
+	room, err := s.admission.takeQuota(caller, false)
 	if err != nil {
 		return nil, err
 	}
@@ -101,11 +102,11 @@ func readJSON(r *http.Request) ([]byte, error) {
 	if encoding := r.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
 		return nil, fault.InvalidArgument.Errorf("send the request uncompressed")
 	}
-	body, err := io.ReadAll(io.LimitReader(r.Body, authorize.MaxRequestBytes+1))
+	body, err := io.ReadAll(io.LimitReader(r.Body, bounds.MaxRequestBytes+1))
 	if err != nil {
 		return nil, fault.InvalidArgument.Errorf("the request did not arrive whole")
 	}
-	if len(body) > authorize.MaxRequestBytes {
+	if len(body) > bounds.MaxRequestBytes {
 		return nil, tooLarge()
 	}
 	return body, nil

@@ -11,5 +11,5 @@ func (s *Server) backup(w http.ResponseWriter, r *http.Request) error {
 	w.Header().Set("Content-Type", "application/octet-stream")
 	w.Header().Set("Cache-Control", "no-store")
 	// An error that comes after the first byte cannot change the status. The backup's checksum then fails.
-	return s.config.Service.Backup(r.Context(), caller, w)
+	return s.config.Admin.Backup(r.Context(), caller, w)
 }

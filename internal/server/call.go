@@ -68,7 +68,7 @@ func (s *Server) intercept(next connect.ServerFunc) connect.ServerFunc {
 		}
 		c := &call{Context: ctx, ServerStream: stream, caller: caller, shape: shape}
 		lasting := spec.StreamType != connect.StreamTypeUnary || spec.Procedure == pdpv1connect.ApprovalServiceGetApprovalProcedure
-		if c.pass, err = s.admission.admit(caller, lasting); err != nil {
+		if c.pass, err = s.admission.takeQuota(caller, lasting); err != nil {
 			return err
 		}
 		defer c.pass.close()

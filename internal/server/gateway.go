@@ -15,22 +15,22 @@ import (
 
 type gatewayService struct{ gateway *gateway.Gateway }
 
-func (g gatewayService) admit(ctx context.Context, req proto.Message, anyOf ...identity.Capability) error {
-	if err := authorize.AdmitCall(callerOf(ctx), req, anyOf...); err != nil || g.gateway != nil {
+func (g gatewayService) checkRequestAndGateway(ctx context.Context, req proto.Message, anyOf ...identity.Capability) error {
+	if err := authorize.CheckRequest(callerOf(ctx), req, anyOf...); err != nil || g.gateway != nil {
 		return err
 	}
 	return fault.FailedPrecondition.Errorf("the gateway is off; add a gateway section to the configuration, and restart")
 }
 
 func (g gatewayService) ListUpstreams(ctx context.Context, req *pdpv1.ListUpstreamsRequest) (*pdpv1.ListUpstreamsResponse, error) {
-	if err := g.admit(ctx, req, identity.Admin, identity.Audit); err != nil {
+	if err := g.checkRequestAndGateway(ctx, req, identity.Admin, identity.Audit); err != nil {
 		return nil, err
 	}
 	return g.gateway.Status(callerOf(ctx), req)
 }
 
 func (g gatewayService) ListTasks(ctx context.Context, req *pdpv1.ListTasksRequest) (*pdpv1.ListTasksResponse, error) {
-	if err := g.admit(ctx, req, identity.Admin, identity.Audit); err != nil {
+	if err := g.checkRequestAndGateway(ctx, req, identity.Admin, identity.Audit); err != nil {
 		return nil, err
 	}
 	state, err := gateway.StateNamed(req.GetState())
@@ -49,7 +49,7 @@ func (g gatewayService) ListTasks(ctx context.Context, req *pdpv1.ListTasksReque
 }
 
 func (g gatewayService) CancelTask(ctx context.Context, req *pdpv1.CancelTaskRequest) (*pdpv1.CancelTaskResponse, error) {
-	if err := g.admit(ctx, req, identity.Admin); err != nil {
+	if err := g.checkRequestAndGateway(ctx, req, identity.Admin); err != nil {
 		return nil, err
 	}
 	head, err := g.gateway.Abort(ctx, callerOf(ctx), a2a.TaskID(req.GetId()))

@@ -21,7 +21,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/agentpdp/agentpdp/internal/authorize"
+	"github.com/agentpdp/agentpdp/internal/bounds"
 	"github.com/agentpdp/agentpdp/internal/fault"
 	"github.com/agentpdp/agentpdp/internal/quota"
 	"github.com/agentpdp/agentpdp/internal/server/wire"
@@ -31,7 +31,7 @@ import (
 // interceptor and handler as on the HTTP port. secure is nil for plaintext.
 func (s *Server) GRPC(secure *tls.Config) *grpc.Server {
 	options := []grpc.ServerOption{
-		grpc.ForceServerCodecV2(grpcCodec{}), grpc.MaxRecvMsgSize(authorize.MaxRequestBytes), grpc.MaxHeaderListSize(maxHeaderBytes),
+		grpc.ForceServerCodecV2(grpcCodec{}), grpc.MaxRecvMsgSize(bounds.MaxRequestBytes), grpc.MaxHeaderListSize(maxHeaderBytes),
 		grpc.MaxConcurrentStreams(4096), grpc.ConnectionTimeout(10 * time.Second), grpc.WaitForHandlers(true),
 		// Workers keep their grown stacks. When all are busy, a call gets a goroutine of its own.
 		grpc.NumStreamWorkers(uint32(16 * runtime.GOMAXPROCS(0))),

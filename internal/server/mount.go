@@ -9,7 +9,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/agentpdp/agentpdp/internal/authorize"
+	"github.com/agentpdp/agentpdp/internal/bounds"
 	"github.com/agentpdp/agentpdp/internal/telemetry"
 )
 
@@ -24,8 +24,8 @@ func (s *Server) Explain(ctx context.Context, route string, err error) (status i
 	return statusOf(failure.Code()), failure.Message()
 }
 
-// Admit authenticates a gRPC call before its request is decoded, and returns its handler's context.
-type Admit func(context.Context) (context.Context, error)
+// Authenticator authenticates a gRPC call before its request is decoded, and returns its handler's context.
+type Authenticator func(context.Context) (context.Context, error)
 
 type mounted struct {
 	desc    *grpc.ServiceDesc
@@ -33,10 +33,10 @@ type mounted struct {
 }
 
 // HandleGRPC adds a measured grpc-go service to both ports, before they are served.
-func (s *Server) HandleGRPC(desc *grpc.ServiceDesc, service any, admit Admit) {
+func (s *Server) HandleGRPC(desc *grpc.ServiceDesc, service any, authenticate Authenticator) {
 	guarded := &grpc.ServiceDesc{ServiceName: desc.ServiceName, HandlerType: desc.HandlerType, Metadata: desc.Metadata}
 	for _, method := range desc.Methods {
-		around, next := s.around("/"+desc.ServiceName+"/"+method.MethodName, admit), method.Handler
+		around, next := s.around("/"+desc.ServiceName+"/"+method.MethodName, authenticate), method.Handler
 		method.Handler = func(service any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (res any, err error) { //nolint:revive // The order is grpc-go's.
 			err = around(ctx, func(ctx context.Context) (err error) {
 				res, err = next(service, ctx, decode, nil)
@@ -47,20 +47,20 @@ func (s *Server) HandleGRPC(desc *grpc.ServiceDesc, service any, admit Admit) {
 		guarded.Methods = append(guarded.Methods, method)
 	}
 	for _, method := range desc.Streams {
-		around, next := s.around("/"+desc.ServiceName+"/"+method.StreamName, admit), method.Handler
+		around, next := s.around("/"+desc.ServiceName+"/"+method.StreamName, authenticate), method.Handler
 		method.Handler = func(service any, stream grpc.ServerStream) error {
-			return around(stream.Context(), func(ctx context.Context) error { return next(service, admittedStream{stream, ctx}) })
+			return around(stream.Context(), func(ctx context.Context) error { return next(service, authenticatedStream{stream, ctx}) })
 		}
 		guarded.Streams = append(guarded.Streams, method)
 	}
 	s.mounted = append(s.mounted, mounted{guarded, service})
-	overHTTP := grpc.NewServer(grpc.MaxRecvMsgSize(authorize.MaxRequestBytes))
+	overHTTP := grpc.NewServer(grpc.MaxRecvMsgSize(bounds.MaxRequestBytes))
 	overHTTP.RegisterService(guarded, service)
 	s.mux.Handle("POST /"+desc.ServiceName+"/", overHTTP)
 }
 
 // around returns what surrounds each call of a procedure. grpc-go would let a panic end the process.
-func (s *Server) around(procedure string, admit Admit) func(context.Context, func(context.Context) error) error {
+func (s *Server) around(procedure string, authenticate Authenticator) func(context.Context, func(context.Context) error) error {
 	route := s.config.Telemetry.Route(procedure)
 	return func(ctx context.Context, next func(context.Context) error) (err error) {
 		ctx, measured := route.Start(ctx, &grpcHeader{ctx})
@@ -74,17 +74,17 @@ func (s *Server) around(procedure string, admit Admit) func(context.Context, fun
 				measured.End(connect.Code(status.Code(err)))
 			}
 		}()
-		admitted, err := admit(ctx)
+		authenticated, err := authenticate(ctx)
 		if err != nil {
 			return err
 		}
-		return next(admitted)
+		return next(authenticated)
 	}
 }
 
-type admittedStream struct {
+type authenticatedStream struct {
 	grpc.ServerStream
 	ctx context.Context
 }
 
-func (a admittedStream) Context() context.Context { return a.ctx }
+func (a authenticatedStream) Context() context.Context { return a.ctx }

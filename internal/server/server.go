@@ -1,5 +1,5 @@
 // Package server is the network front: the RPCs over Connect, gRPC and gRPC-Web, AuthZEN, health and metrics. It
-// authenticates each call, decodes it and words its failure; what is allowed is for package authorize to say.
+// authenticates each call, decodes it and turns its failure into a response. The services below it check what a caller may do.
 package server
 
 import (
@@ -15,8 +15,12 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/agentpdp/agentpdp/gen/pdp/v1/pdpv1connect"
+	"github.com/agentpdp/agentpdp/internal/admin"
+	"github.com/agentpdp/agentpdp/internal/approvalrpc"
 	"github.com/agentpdp/agentpdp/internal/authorize"
+	"github.com/agentpdp/agentpdp/internal/bounds"
 	"github.com/agentpdp/agentpdp/internal/gateway"
+	"github.com/agentpdp/agentpdp/internal/inspector"
 	"github.com/agentpdp/agentpdp/internal/quota"
 	"github.com/agentpdp/agentpdp/internal/server/wire"
 	"github.com/agentpdp/agentpdp/internal/telemetry"
@@ -24,8 +28,11 @@ import (
 
 // Config is what a Server stands on. Every field but Gateway is required.
 type Config struct {
-	Service   *authorize.Service
-	Telemetry *telemetry.Telemetry
+	Service    *authorize.Service
+	Admin      *admin.Service
+	Approvals  *approvalrpc.Service
+	Inspection *inspector.Service
+	Telemetry  *telemetry.Telemetry
 	// Reload rereads the configuration and the policy, tells the other replicas, and returns the policy's revision.
 	Reload func(context.Context) (string, error)
 	// PublicURL is where others reach the server, with no trailing slash.
@@ -72,10 +79,10 @@ func New(config Config) *Server {
 	s.routes = map[string]*telemetry.Route{}
 	s.outages.Interval = time.Second
 	s.rpc = connect.NewServer(s.intercept)
-	pdpv1connect.RegisterDecisionServiceHandler(s.rpc, decisionService{config.Service})
-	pdpv1connect.RegisterApprovalServiceHandler(s.rpc, approvalService{config.Service})
-	pdpv1connect.RegisterAuditServiceHandler(s.rpc, auditService{config.Service})
-	pdpv1connect.RegisterAdminServiceHandler(s.rpc, adminService{config.Service, config.Reload})
+	pdpv1connect.RegisterDecisionServiceHandler(s.rpc, decisionService{config.Service, config.Inspection})
+	pdpv1connect.RegisterApprovalServiceHandler(s.rpc, approvalService{config.Approvals})
+	pdpv1connect.RegisterAuditServiceHandler(s.rpc, auditService{config.Admin})
+	pdpv1connect.RegisterAdminServiceHandler(s.rpc, adminService{config.Admin, config.Reload})
 	pdpv1connect.RegisterGatewayServiceHandler(s.rpc, gatewayService{config.Gateway})
 	for spec := range s.rpc.Specs() {
 		method, _ := spec.Schema.(protoreflect.MethodDescriptor)
@@ -89,7 +96,7 @@ func New(config Config) *Server {
 	connecthttp.Mount(s.mux, s.rpc,
 		connecthttp.WithCodecs(protoCodec{}, jsonCodec{}),
 		connecthttp.WithCompressMinBytes(compressMinBytes),
-		connecthttp.WithReadMaxBytes(authorize.MaxRequestBytes),
+		connecthttp.WithReadMaxBytes(bounds.MaxRequestBytes),
 		connecthttp.WithConditionalOptions(func(spec connect.Spec) []connecthttp.Option {
 			if s.shapes[spec.Procedure] == nil {
 				return []connecthttp.Option{connecthttp.WithReadMaxBytes(quota.SmallBody)}

@@ -5,12 +5,18 @@ import (
 
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
 	"github.com/agentpdp/agentpdp/gen/pdp/v1/pdpv1connect"
+	"github.com/agentpdp/agentpdp/internal/admin"
+	"github.com/agentpdp/agentpdp/internal/approvalrpc"
 	"github.com/agentpdp/agentpdp/internal/authorize"
 	"github.com/agentpdp/agentpdp/internal/fault"
 	"github.com/agentpdp/agentpdp/internal/identity"
+	"github.com/agentpdp/agentpdp/internal/inspector"
 )
 
-type decisionService struct{ service *authorize.Service }
+type decisionService struct {
+	service    *authorize.Service
+	inspection *inspector.Service
+}
 
 func (d decisionService) Decide(ctx context.Context, req *pdpv1.DecideRequest) (*pdpv1.DecideResponse, error) {
 	return d.service.Decide(ctx, callerOf(ctx), req)
@@ -37,10 +43,10 @@ func (d decisionService) RenderCard(ctx context.Context, req *pdpv1.RenderCardRe
 }
 
 func (d decisionService) Inspect(ctx context.Context, req *pdpv1.InspectRequest) (*pdpv1.InspectResponse, error) {
-	return d.service.Inspect(ctx, callerOf(ctx), req)
+	return d.inspection.Inspect(ctx, callerOf(ctx), req)
 }
 
-type approvalService struct{ service *authorize.Service }
+type approvalService struct{ service *approvalrpc.Service }
 
 func (a approvalService) GetApproval(ctx context.Context, req *pdpv1.GetApprovalRequest) (*pdpv1.GetApprovalResponse, error) {
 	return a.service.GetApproval(ctx, callerOf(ctx), req)
@@ -63,7 +69,7 @@ func (a approvalService) WatchApprovals(ctx context.Context, req *pdpv1.WatchApp
 }
 
 type adminService struct {
-	service *authorize.Service
+	service *admin.Service
 	reload  func(context.Context) (string, error)
 }
 
@@ -106,7 +112,7 @@ func (a adminService) CreateAgentToken(ctx context.Context, req *pdpv1.CreateAge
 	return a.service.CreateAgentToken(ctx, callerOf(ctx), req)
 }
 
-type auditService struct{ service *authorize.Service }
+type auditService struct{ service *admin.Service }
 
 func (a auditService) QueryAudit(ctx context.Context, req *pdpv1.QueryAuditRequest) (*pdpv1.QueryAuditResponse, error) {
 	return a.service.QueryAudit(ctx, callerOf(ctx), req)

@@ -120,7 +120,7 @@ func peekREST(r *http.Request, _ pdphttp.RPC) *a2a.SendMessageRequest {
 }
 
 // GRPC returns the gRPC service, and what turns a stranger away before the request is decoded.
-func (f *Front) GRPC() (desc *grpc.ServiceDesc, service any, admit func(context.Context) (context.Context, error)) {
+func (f *Front) GRPC() (desc *grpc.ServiceDesc, service any, authenticate func(context.Context) (context.Context, error)) {
 	return &a2apb.A2AService_ServiceDesc, a2agrpc.NewHandler(f.requests), func(ctx context.Context) (context.Context, error) {
 		token, refusal := f.edge.Enter(ctx, metadata.ValueFromIncomingContext(ctx, "authorization"))
 		switch {

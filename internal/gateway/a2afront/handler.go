@@ -39,7 +39,7 @@ func (a admission) Before(ctx context.Context, transport *a2asrv.CallContext, re
 	c := callOf(ctx)
 	if c.token == nil {
 		authorization, _ := transport.ServiceParams().Get("Authorization")
-		token, refusal := a.edge.Admit(ctx, authorization)
+		token, refusal := a.edge.Authenticate(ctx, authorization)
 		if refusal != nil {
 			return ctx, nil, a.refuse(pdpa2a.RefusalError(refusal))
 		}

@@ -51,9 +51,9 @@ type Edge struct {
 	Explain func(ctx context.Context, route string, err error) (status int, text string)
 }
 
-// Admit returns the holder of the token in an Authorization header's values, or the refusal.
-func (e *Edge) Admit(ctx context.Context, authorization []string) (*identity.Token, *pdp.Refusal) {
-	token, refusal, err := e.Service.Admit(ctx, pdphttp.BearerToken(authorization), e.Audience)
+// Authenticate returns the holder of the token in an Authorization header's values, or the refusal.
+func (e *Edge) Authenticate(ctx context.Context, authorization []string) (*identity.Token, *pdp.Refusal) {
+	token, refusal, err := e.Service.AuthenticateToken(ctx, pdphttp.BearerToken(authorization), e.Audience)
 	switch {
 	case err != nil:
 		return nil, e.Refusal(ctx, err)
@@ -68,9 +68,9 @@ func (e *Edge) Admit(ctx context.Context, authorization []string) (*identity.Tok
 	return token, refusal
 }
 
-// Enter is Admit for a transport, and counts the request against its caller until ctx ends.
+// Enter is Authenticate for a transport, and counts the request against its caller until ctx ends.
 func (e *Edge) Enter(ctx context.Context, authorization []string) (*identity.Token, *pdp.Refusal) {
-	token, refusal := e.Admit(ctx, authorization)
+	token, refusal := e.Authenticate(ctx, authorization)
 	if refusal != nil {
 		return nil, refusal
 	}

@@ -151,7 +151,7 @@ func (l *listener) run(begin func() bool) {
 			l.followServers()
 			l.listChanged(mcpwire.ToolsChanged)
 		case <-recheck.C:
-			_, refusal := l.front.edge.Admit(l.ctx, l.header.Values("Authorization"))
+			_, refusal := l.front.edge.Authenticate(l.ctx, l.header.Values("Authorization"))
 			open = refusal == nil && !l.front.note(l.client.Session).ended
 			if current := service.Policy().Revision; open && current != revision {
 				revision = current

@@ -11,18 +11,18 @@ import (
 	"github.com/a2aproject/a2a-go/v2/a2a"
 
 	"github.com/agentpdp/agentpdp/internal/audit"
-	"github.com/agentpdp/agentpdp/internal/authorize"
 	"github.com/agentpdp/agentpdp/internal/gateway/upstream"
 	"github.com/agentpdp/agentpdp/internal/identity"
 	"github.com/agentpdp/agentpdp/internal/inspect"
+	"github.com/agentpdp/agentpdp/internal/inspector"
 )
 
 // Descriptions returns an upstream.Options.Screen that inspects all that a skill or tool says of itself. Findings are recorded
 // when they change, not at each refresh.
-func Descriptions(ctx context.Context, service *authorize.Service, trail *audit.Trail) func(string, *upstream.Skill) error {
+func Descriptions(ctx context.Context, pipelines *inspector.Service, trail *audit.Trail) func(string, *upstream.Skill) error {
 	var recorded sync.Map
 	return func(name string, skill *upstream.Skill) error {
-		pipeline := service.Pipeline(name)
+		pipeline := pipelines.Pipeline(name)
 		if pipeline == nil {
 			return fmt.Errorf("the pipeline %s is no longer configured", name)
 		}

@@ -15,6 +15,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/authorize"
 	"github.com/agentpdp/agentpdp/internal/identity"
 	"github.com/agentpdp/agentpdp/internal/inspect"
+	"github.com/agentpdp/agentpdp/internal/inspector"
 	"github.com/agentpdp/agentpdp/internal/policy/schema"
 )
 
@@ -26,13 +27,14 @@ const (
 
 // Screener applies the pipelines that are in force. It is safe for concurrent use.
 type Screener struct {
-	service *authorize.Service
-	log     *slog.Logger
+	service   *authorize.Service
+	pipelines *inspector.Service
+	log       *slog.Logger
 }
 
-// New returns a screener that takes its pipelines and policy from service, and records findings there.
-func New(service *authorize.Service, log *slog.Logger) *Screener {
-	return &Screener{service: service, log: log}
+// New returns a screener that takes its policy from service, and records findings there.
+func New(service *authorize.Service, pipelines *inspector.Service, log *slog.Logger) *Screener {
+	return &Screener{service: service, pipelines: pipelines, log: log}
 }
 
 // Scope says which pipeline applies, and for whom its findings are recorded. An empty Pipeline is the default one.
@@ -87,7 +89,7 @@ func (s *Screener) json(ctx context.Context, scope Scope, direction, place strin
 
 // pipeline returns the scope's pipeline. If the configuration no longer has it, it returns nil and a blocked report.
 func (s *Screener) pipeline(scope Scope) (*inspect.Pipeline, inspect.Report) {
-	if pipeline := s.service.Pipeline(scope.pipelineName()); pipeline != nil {
+	if pipeline := s.pipelines.Pipeline(scope.pipelineName()); pipeline != nil {
 		return pipeline, inspect.Report{}
 	}
 	return nil, inspect.Report{

@@ -10,6 +10,7 @@ import (
 
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
 	"github.com/agentpdp/agentpdp/internal/authorize"
+	"github.com/agentpdp/agentpdp/internal/bounds"
 	"github.com/agentpdp/agentpdp/internal/identity"
 )
 
@@ -47,7 +48,7 @@ func SearchAction(ctx context.Context, service *authorize.Service, caller *ident
 		Name string `json:"name"`
 	}
 	results := []result{}
-	for batch := range slices.Chunk(requests, min(max(authorize.MaxRequestBytes/largest, 1), maxEvaluations)) {
+	for batch := range slices.Chunk(requests, min(max(bounds.MaxRequestBytes/largest, 1), maxEvaluations)) {
 		res, err := service.DecideBatch(ctx, caller, &pdpv1.DecideBatchRequest{Requests: batch})
 		if err != nil {
 			return nil, err

@@ -1,4 +1,4 @@
-package authorize
+package admin
 
 import (
 	"context"
@@ -9,11 +9,13 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
+	"github.com/agentpdp/agentpdp/internal/authorize"
+	"github.com/agentpdp/agentpdp/internal/bounds"
 	"github.com/agentpdp/agentpdp/internal/fault"
 	"github.com/agentpdp/agentpdp/internal/identity"
 	"github.com/agentpdp/agentpdp/internal/identity/revocations"
-	"github.com/agentpdp/agentpdp/internal/identity/tokens"
 	"github.com/agentpdp/agentpdp/internal/policy"
+	"github.com/agentpdp/agentpdp/internal/telemetry"
 )
 
 // The lifetimes of an agent token.
@@ -23,27 +25,12 @@ const (
 	maxTokenLifetime     = 90 * 24 * time.Hour
 )
 
-const keyEnded = "The access token was created with a key that has been removed or changed, or that no longer lists its agent."
-
-// IssueTokens has the service make tokens for a gateway with this audience. It must be called before anything is served.
-func (s *Service) IssueTokens(minter *tokens.Minter, audience string) {
-	s.minter, s.gatewayAudience = minter, audience
-}
-
-// Delegate is Minter.Mint for a token as it stands now, so that an upstream is never told of roles that a key has lost.
-func (s *Service) Delegate(from *identity.Token, upstream, audience string) (string, error) {
-	if from = s.credentials.Load().Keys.Current(from); from == nil {
-		return "", fault.Unauthenticated.Errorf("the key that created the access token has ended, so nothing can be delegated from it")
-	}
-	return s.minter.Mint(from, upstream, audience)
-}
-
 // CreateAgentToken returns a gateway token for an agent of the person whose key is calling.
 func (s *Service) CreateAgentToken(ctx context.Context, caller *identity.Caller, req *pdpv1.CreateAgentTokenRequest) (*pdpv1.CreateAgentTokenResponse, error) {
 	if caller.Person == nil || caller.Key == "" {
 		return nil, fault.PermissionDenied.Errorf("only a person's own key can create a token; `pdp keygen NAME --person ID --agent AGENT` makes one")
 	}
-	if err := validate(req); err != nil {
+	if err := bounds.Validate(req); err != nil {
 		return nil, err
 	}
 	lifetime := defaultTokenLifetime
@@ -53,26 +40,26 @@ func (s *Service) CreateAgentToken(ctx context.Context, caller *identity.Caller,
 	switch {
 	case !slices.Contains(caller.Agents, req.GetAgent()):
 		return nil, fault.PermissionDenied.Errorf(`this key may not name that agent; add it to "agents" in the key's entry`)
-	case s.minter == nil:
+	case s.config.Minter == nil:
 		return nil, fault.FailedPrecondition.Errorf(`these tokens are for the gateway, which is off; add "gateway" to the configuration and restart`)
 	case lifetime < minTokenLifetime || lifetime > maxTokenLifetime:
 		return nil, fault.InvalidArgument.Errorf("a token lasts from a minute to 90 days")
 	case s.revocations.Has(revocations.Actor, req.GetAgent(), caller.Person.Tenant):
 		return nil, fault.FailedPrecondition.Errorf("that agent has been revoked")
 	}
-	scopes, err := expandScopes(s.Policy(), req.GetScopes())
+	scopes, err := expandScopes(s.config.Decisions.Policy(), req.GetScopes())
 	if err != nil {
 		return nil, err
 	}
-	raw, token, err := s.minter.MintForAgent(caller, req.GetAgent(), s.gatewayAudience, scopes, lifetime)
+	raw, token, err := s.config.Minter.MintForAgent(caller, req.GetAgent(), s.config.GatewayAudience, scopes, lifetime)
 	if err != nil {
 		return nil, err
 	}
 	record := &pdpv1.AuditRecord{
-		Kind: pdpv1.AuditKind_AUDIT_KIND_TOKEN, Event: "created", Caller: caller.Name(), TokenId: token.IDs[0], TraceId: traceID(ctx),
+		Kind: pdpv1.AuditKind_AUDIT_KIND_TOKEN, Event: "created", Caller: caller.Name(), TokenId: token.IDs[0], TraceId: telemetry.TraceID(ctx),
 		Detail: "Token " + token.IDs[0] + ", with the key " + caller.Key + ", until " + token.Expires.Format(time.RFC3339) + ".",
 	}
-	(&who{subject: token.Subject, actor: token.Actor, delegation: token.Delegation}).describe(record)
+	authorize.DescribeHolder(record, token)
 	// A token that is not on the trail could not be found and revoked, so it is not handed out.
 	records := s.config.Audit.Begin()
 	records.Add(record)

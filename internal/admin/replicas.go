@@ -1,4 +1,4 @@
-package authorize
+package admin
 
 import (
 	"cmp"
@@ -42,7 +42,7 @@ func (s *Service) Beat(ctx context.Context, host string) {
 	var due time.Time
 	for ticker := time.NewTicker(time.Second / 2); ; {
 		status := s.AuditStatus()
-		self := Replica{Host: host, Revision: s.Policy().Revision, Started: started, Held: status.Held, Failing: status.Err != nil}
+		self := Replica{Host: host, Revision: s.config.Decisions.Policy().Revision, Started: started, Held: status.Held, Failing: status.Err != nil}
 		if self != said || time.Now().After(due) {
 			said, due = self, time.Now().Add(beatEvery)
 			self.Seen = s.config.Now().UTC()

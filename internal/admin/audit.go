@@ -1,4 +1,4 @@
-package authorize
+package admin
 
 import (
 	"context"
@@ -10,14 +10,16 @@ import (
 
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
 	"github.com/agentpdp/agentpdp/internal/audit"
+	"github.com/agentpdp/agentpdp/internal/authorize"
 	"github.com/agentpdp/agentpdp/internal/decide"
+	"github.com/agentpdp/agentpdp/internal/decisionid"
 	"github.com/agentpdp/agentpdp/internal/fault"
 	"github.com/agentpdp/agentpdp/internal/identity"
 )
 
 // QueryAudit returns a page of the records that the caller may see.
 func (s *Service) QueryAudit(ctx context.Context, caller *identity.Caller, req *pdpv1.QueryAuditRequest) (*pdpv1.QueryAuditResponse, error) {
-	if err := admit(caller, req, identity.Audit); err != nil {
+	if err := authorize.CheckRequest(caller, req, identity.Audit); err != nil {
 		return nil, err
 	}
 	req, tenants, err := s.narrow(ctx, caller, req)
@@ -38,7 +40,7 @@ func (s *Service) withholdForeignData(caller *identity.Caller, records []*pdpv1.
 			continue
 		}
 		// An earlier step may have denied before the tenants were compared.
-		p := s.Policy().Permission(r.GetPermission())
+		p := s.config.Decisions.Policy().Permission(r.GetPermission())
 		if p == nil || slices.ContainsFunc(r.GetReasons(), mismatch) ||
 			p.Resource.TenantField != "" && !caller.Reaches(decide.IDText(r.GetData().GetFields()[p.Resource.TenantField])) {
 			r.Data = nil
@@ -56,7 +58,7 @@ func (s *Service) narrow(ctx context.Context, caller *identity.Caller, q *pdpv1.
 	if q.GetTenant() != "" && !caller.Reaches(q.GetTenant()) {
 		return nil, nil, fault.PermissionDenied.Errorf("this credential does not reach that tenant")
 	}
-	decided, _, _ := s.ids.open(q.GetDecisionId(), "")
+	decided := decisionid.Time(q.GetDecisionId())
 	if decided.IsZero() {
 		return q, caller.Tenants, nil
 	}
@@ -80,7 +82,7 @@ func (s *Service) narrow(ctx context.Context, caller *identity.Caller, q *pdpv1.
 
 // StreamAudit sends the records that the caller may see, for as long as its credential holds.
 func (s *Service) StreamAudit(ctx context.Context, caller *identity.Caller, req *pdpv1.StreamAuditRequest, send func(*pdpv1.StreamAuditResponse) error) error {
-	if err := admit(caller, req, identity.Audit); err != nil {
+	if err := authorize.CheckRequest(caller, req, identity.Audit); err != nil {
 		return err
 	}
 	query, tenants, err := s.narrow(ctx, caller, req.GetQuery())
@@ -89,7 +91,7 @@ func (s *Service) StreamAudit(ctx context.Context, caller *identity.Caller, req 
 	}
 	req = &pdpv1.StreamAuditRequest{Query: query, Follow: req.GetFollow(), Cursor: req.GetCursor()}
 	guarded := func(message *pdpv1.StreamAuditResponse) error {
-		current, err := s.Renew(caller)
+		current, err := s.config.Decisions.Renew(caller)
 		if err != nil {
 			return err
 		}
@@ -99,7 +101,7 @@ func (s *Service) StreamAudit(ctx context.Context, caller *identity.Caller, req 
 		s.withholdForeignData(caller, message.GetRecords())
 		return send(message)
 	}
-	return s.whileValid(ctx, caller, func(ctx context.Context) error { return s.config.Audit.Stream(ctx, req, tenants, guarded) })
+	return s.config.LongCalls.WhileValid(ctx, caller, func(ctx context.Context) error { return s.config.Audit.Stream(ctx, req, tenants, guarded) })
 }
 
 // AuditTallies gives the counts of recent decisions in the caller's tenants.
@@ -114,7 +116,7 @@ func (s *Service) AuditTallies(ctx context.Context, caller *identity.Caller, sin
 func (s *Service) AuditStatus() audit.Status { return s.config.Audit.Status() }
 
 func unconfined(caller *identity.Caller, req proto.Message, capability identity.Capability) error {
-	if err := admit(caller, req, capability); err != nil {
+	if err := authorize.CheckRequest(caller, req, capability); err != nil {
 		return err
 	}
 	if caller.Tenants != nil {
@@ -133,7 +135,7 @@ func (s *Service) ExportAudit(ctx context.Context, caller *identity.Caller, req 
 
 // GetAuditCheckpoint signs the end of the chain.
 func (s *Service) GetAuditCheckpoint(ctx context.Context, caller *identity.Caller, req *pdpv1.GetAuditCheckpointRequest) (*pdpv1.GetAuditCheckpointResponse, error) {
-	if err := admit(caller, req, identity.Audit); err != nil {
+	if err := authorize.CheckRequest(caller, req, identity.Audit); err != nil {
 		return nil, err
 	}
 	checkpoint, err := s.config.Audit.Checkpoint(ctx)
@@ -145,7 +147,7 @@ func (s *Service) GetAuditCheckpoint(ctx context.Context, caller *identity.Calle
 
 // GetAuditKeys returns the public keys.
 func (s *Service) GetAuditKeys(_ context.Context, caller *identity.Caller, req *pdpv1.GetAuditKeysRequest) (*pdpv1.GetAuditKeysResponse, error) {
-	if err := admit(caller, req, identity.Audit); err != nil {
+	if err := authorize.CheckRequest(caller, req, identity.Audit); err != nil {
 		return nil, err
 	}
 	return &pdpv1.GetAuditKeysResponse{Pem: s.config.Audit.PublicKeys()}, nil

@@ -1,4 +1,4 @@
-package authorize
+package bounds
 
 import (
 	"cmp"
@@ -12,15 +12,14 @@ import (
 	"google.golang.org/protobuf/types/known/structpb"
 
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
-	"github.com/agentpdp/agentpdp/internal/bounds"
 	"github.com/agentpdp/agentpdp/internal/fault"
 )
 
 // MaxRequestBytes is the size of the largest request, and of a batch with its defaults filled in.
 const MaxRequestBytes = 4 << 20
 
-// validate holds a message to the bounds in its definition.
-func validate(m proto.Message) error {
+// Validate holds a message to the bounds in its definition.
+func Validate(m proto.Message) error {
 	if quick, ok := m.(interface{ PlainlyValid() bool }); ok && quick.PlainlyValid() {
 		return nil
 	}
@@ -52,17 +51,26 @@ var (
 	validation   = []protovalidate.ValidationOption{protovalidate.WithFailFast(), protovalidate.WithFilter(protovalidate.FilterFunc(outsideObjects))}
 )
 
-// wellFormed checks what a request's definition cannot say.
-func wellFormed(req *pdpv1.DecideRequest) error {
-	if err := wellFormedIdentity(req); err != nil {
+// CheckDecideRequest checks what a request's definition cannot say.
+func CheckDecideRequest(req *pdpv1.DecideRequest) error {
+	if err := CheckIdentity(req); err != nil {
 		return err
 	}
 	return cmp.Or(
-		bounded("data", req.GetData()), bounded("arguments", req.GetArguments()),
-		bounded("context", req.GetContext()), bounded("call", req.GetCall()))
+		CheckObjects("data", req.GetData()), CheckObjects("arguments", req.GetArguments()),
+		CheckObjects("context", req.GetContext()), CheckObjects("call", req.GetCall()))
 }
 
-func wellFormedIdentity(c claim) error {
+// Claim is a request that says whom it is for.
+type Claim interface {
+	GetSubject() *pdpv1.Subject
+	GetActor() *pdpv1.Actor
+	GetDelegation() *pdpv1.Delegation
+	GetAccessToken() string
+}
+
+// CheckIdentity checks that the parts of a request's identity fit together and are within their bounds.
+func CheckIdentity(c Claim) error {
 	subject, actor, d := c.GetSubject(), c.GetActor(), c.GetDelegation()
 	switch {
 	case c.GetAccessToken() != "" && (subject != nil || actor != nil || d != nil):
@@ -72,17 +80,17 @@ func wellFormedIdentity(c claim) error {
 	case d.GetExpiresAt() != nil && !d.GetExpiresAt().IsValid():
 		return fault.InvalidArgument.Errorf("delegation.expires_at is not a valid time")
 	}
-	err := cmp.Or(bounded("subject.attributes", subject.GetAttributes()), bounded("authorization_details", d.GetAuthorizationDetails()...))
+	err := cmp.Or(CheckObjects("subject.attributes", subject.GetAttributes()), CheckObjects("authorization_details", d.GetAuthorizationDetails()...))
 	for _, hop := range d.GetChain() {
-		err = cmp.Or(err, bounded("authorization_details", hop.GetAuthority().GetAuthorizationDetails()...))
+		err = cmp.Or(err, CheckObjects("authorization_details", hop.GetAuthority().GetAuthorizationDetails()...))
 	}
 	return err
 }
 
-// bounded holds objects to the limits on nesting and numbers.
-func bounded(name string, objects ...*structpb.Struct) error {
+// CheckObjects holds objects to the limits on nesting and numbers.
+func CheckObjects(name string, objects ...*structpb.Struct) error {
 	for _, object := range objects {
-		if problem := bounds.Problem(object, bounds.MaxNesting); problem != "" {
+		if problem := Problem(object, MaxNesting); problem != "" {
 			return fault.InvalidArgument.Errorf("%s %s", name, problem)
 		}
 	}

@@ -1,4 +1,4 @@
-package authorize
+package admin
 
 import (
 	"slices"
@@ -48,7 +48,7 @@ func (s *Service) RoleTable(caller *identity.Caller, roles, permissions Window) 
 	if err := oversees(caller); err != nil {
 		return nil, err
 	}
-	p, table := s.Policy(), &RoleTable{}
+	p, table := s.config.Decisions.Policy(), &RoleTable{}
 	table.Roles, table.RoleCount = through(roles, p.RoleNames(), TableRoles, func(name string) string { return name })
 	held := make([]*policy.Roles, len(table.Roles))
 	for i := range held {

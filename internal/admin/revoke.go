@@ -1,4 +1,4 @@
-package authorize
+package admin
 
 import (
 	"cmp"
@@ -10,10 +10,13 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
+	"github.com/agentpdp/agentpdp/internal/authorize"
+	"github.com/agentpdp/agentpdp/internal/bounds"
 	"github.com/agentpdp/agentpdp/internal/fault"
 	"github.com/agentpdp/agentpdp/internal/identity"
 	"github.com/agentpdp/agentpdp/internal/identity/revocations"
 	"github.com/agentpdp/agentpdp/internal/store"
+	"github.com/agentpdp/agentpdp/internal/telemetry"
 )
 
 // revocationRequest is what revoking and lifting have in common.
@@ -29,7 +32,7 @@ type revocationRequest interface {
 // entryFor checks a change to the revocation list, and returns its entry.
 func (s *Service) entryFor(caller *identity.Caller, req revocationRequest) (revocations.Entry, error) {
 	e := revocations.Entry{Reason: req.GetReason(), By: caller.Name(), Time: s.config.Now().UTC()}
-	if err := validate(req); err != nil {
+	if err := bounds.Validate(req); err != nil {
 		return e, err
 	}
 	named := 0
@@ -59,7 +62,7 @@ func (s *Service) entryFor(caller *identity.Caller, req revocationRequest) (revo
 // Revoke denies everything to an agent, a subject or a token. A person needs no capability to revoke a token that they
 // created for an agent.
 func (s *Service) Revoke(ctx context.Context, caller *identity.Caller, req *pdpv1.RevokeRequest) (*pdpv1.RevokeResponse, error) {
-	if !s.minter.IsTokenOf(caller.Person, req.GetTokenId()) {
+	if !s.config.Minter.IsTokenOf(caller.Person, req.GetTokenId()) {
 		if err := caller.Require(identity.Admin); err != nil {
 			return nil, err
 		}
@@ -109,10 +112,10 @@ func (s *Service) LiftRevocation(ctx context.Context, caller *identity.Caller, r
 // changeRevocations puts a change in force whether or not it can be recorded: the kill switch must work.
 func (s *Service) changeRevocations(ctx context.Context, e revocations.Entry) error {
 	record := &pdpv1.AuditRecord{
-		Kind: pdpv1.AuditKind_AUDIT_KIND_REVOCATION, Event: "revoked", Caller: e.By, TraceId: traceID(ctx), Revocation: describeRevocation(&e),
+		Kind: pdpv1.AuditKind_AUDIT_KIND_REVOCATION, Event: "revoked", Caller: e.By, TraceId: telemetry.TraceID(ctx), Revocation: describeRevocation(&e),
 	}
 	if e.Lifts {
-		if err := s.recordable(); err != nil {
+		if err := s.config.Audit.Err(); err != nil {
 			return err
 		}
 		record.Event = "lifted"
@@ -137,7 +140,7 @@ func (s *Service) changeRevocations(ctx context.Context, e revocations.Entry) er
 
 // ListRevocations returns a page of the revocations that hold in the caller's tenants.
 func (s *Service) ListRevocations(ctx context.Context, caller *identity.Caller, req *pdpv1.ListRevocationsRequest) (*pdpv1.ListRevocationsResponse, error) {
-	if err := admit(caller, req, identity.Admin, identity.Audit); err != nil {
+	if err := authorize.CheckRequest(caller, req, identity.Admin, identity.Audit); err != nil {
 		return nil, err
 	}
 	if err := s.revocations.Refresh(ctx); err != nil {

@@ -1,4 +1,4 @@
-package authorize
+package admin
 
 import (
 	"context"
@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
+	"github.com/agentpdp/agentpdp/internal/authorize"
 	"github.com/agentpdp/agentpdp/internal/fault"
 	"github.com/agentpdp/agentpdp/internal/identity"
 	"github.com/agentpdp/agentpdp/internal/policy"
@@ -18,7 +19,7 @@ import (
 // Rehearse explains how a request about a subject in the caller's tenants would be decided, for `audit` or `admin`. It
 // is a dry run whatever the request says, and is audited as one.
 func (s *Service) Rehearse(ctx context.Context, caller *identity.Caller, req *pdpv1.DecideRequest) (*pdpv1.Decision, error) {
-	if err := admit(caller, req, identity.Audit, identity.Admin); err != nil {
+	if err := authorize.CheckRequest(caller, req, identity.Audit, identity.Admin); err != nil {
 		return nil, err
 	}
 	switch {
@@ -31,11 +32,11 @@ func (s *Service) Rehearse(ctx context.Context, caller *identity.Caller, req *pd
 	asker.Can = []identity.Capability{identity.Decide, identity.Assert}
 	req = proto.CloneOf(req)
 	req.DryRun, req.Explain = new(true), new(true)
-	res, err := s.Decide(ctx, &asker, req)
+	res, err := s.config.Decisions.Decide(ctx, &asker, req)
 	if err != nil {
 		return nil, err
 	}
-	d, p := res.GetDecision(), s.Policy()
+	d, p := res.GetDecision(), s.config.Decisions.Policy()
 	if caller.Tenants == nil {
 		return d, nil
 	}
