@@ -23,7 +23,7 @@ const (
 	exitDenied           exitCode = 3
 	exitApprovalRequired exitCode = 4
 	exitChanged          exitCode = 5
-	exitUntold           exitCode = 6
+	exitUndetermined     exitCode = 6
 )
 
 func (c exitCode) Error() string { return fmt.Sprintf("exit status %d", int(c)) }

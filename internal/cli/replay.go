@@ -80,8 +80,8 @@ func concludeReplay(w io.Writer, found *replay.Findings, json bool) (err error) 
 		return err
 	case found.Changed > 0:
 		return exitChanged
-	case found.Untold > 0:
-		return exitUntold
+	case found.Undetermined > 0:
+		return exitUndetermined
 	}
 	return nil
 }
@@ -96,7 +96,7 @@ func printFindings(w io.Writer, found *replay.Findings) error {
 		return t.flush()
 	}
 	_, err := fmt.Fprintf(w, "Of %s, %d would change, %d would not, and %d cannot be told.\n",
-		count(int(found.Decisions), "decision"), found.Changed, found.Unchanged, found.Untold)
+		count(int(found.Decisions), "decision"), found.Changed, found.Unchanged, found.Undetermined)
 	if found.Skipped > 0 {
 		fmt.Fprintf(w, "Skipped %d more: retries, prechecks and denials that were not the policy's.\n", found.Skipped)
 	}

@@ -51,7 +51,7 @@ func (e *evaluation) covers(scopes []string, details []*structpb.Struct, permiss
 			return true
 		}
 	}
-	return e.witness != nil && e.witness.Covers(details)
+	return false
 }
 
 // Judgeable reports whether an RFC 9396 entry is about a resource and could cover something. A member that is not known

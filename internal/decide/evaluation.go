@@ -34,9 +34,6 @@ type evaluation struct {
 	// reasons are the findings so far. While quiet, none is worded.
 	reasons []*pdpv1.Reason
 	quiet   bool
-
-	// witness is nil unless the request is known only in part.
-	witness Witness
 }
 
 type agent struct {
@@ -121,14 +118,6 @@ func (e *evaluation) bind(permission *policy.Permission, data, arguments *struct
 
 // holds tries a rule whose roles select the subject. It stops at the first error.
 func (e *evaluation) holds(rule *policy.Rule) (bool, error) {
-	holds, err := e.try(rule)
-	if e.witness != nil {
-		return e.witness.Holds(rule, holds, err)
-	}
-	return holds, err
-}
-
-func (e *evaluation) try(rule *policy.Rule) (bool, error) {
 	if rule.Actors == nil {
 		return rule.When.Holds(&e.vars)
 	}

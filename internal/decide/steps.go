@@ -38,12 +38,7 @@ func (e *evaluation) granted(permission *policy.Permission, grants []*policy.Rul
 
 // admitted is steps 5 to 7.
 func (e *evaluation) admitted(permission *policy.Permission, data, arguments *structpb.Struct) bool {
-	located := e.located(permission)
-	if e.witness != nil {
-		e.reasons = e.witness.Admits(e.reasons, e.vars.Subject.Attributes.Struct)
-		return len(e.reasons) == 0
-	}
-	return located && e.valid(permission, data, arguments)
+	return e.located(permission) && e.valid(permission, data, arguments)
 }
 
 // located is steps 5 and 6.
@@ -180,9 +175,6 @@ func (e *evaluation) charge(charges []Charge, rule *policy.Rule) ([]Charge, erro
 		}
 		e.vars.Actor = a.Agent
 		cost, err := rule.Budget.Cost.Cost(&e.vars)
-		if e.witness != nil {
-			err = e.witness.Costs(rule, err)
-		}
 		if err != nil {
 			return charges, costError{err}
 		}

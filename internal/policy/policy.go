@@ -111,6 +111,26 @@ func (p *Policy) Resource(name string) *Resource { return p.resources[name] }
 // Permission returns the permission of that name, or nil.
 func (p *Policy) Permission(name string) *Permission { return p.permissions[name] }
 
+// WithOnly returns a copy of p whose only permission is variant, an altered copy of p's permission of that name. Ceilings
+// and standing permissions apply to the variant as they do to the original.
+func (p *Policy) WithOnly(variant *Permission) *Policy {
+	original := p.permissions[variant.Name]
+	narrow := func(a *Actor) *Actor {
+		return &Actor{
+			Kind:     a.Kind,
+			Ceiling:  &PermissionSet{all: a.Ceiling == nil || a.Ceiling.Has(original)},
+			Standing: &PermissionSet{all: a.Standing.Has(original)},
+		}
+	}
+	only := *p
+	only.permissions = map[string]*Permission{variant.Name: variant}
+	only.actors, only.otherActors = make(map[string]*Actor, len(p.actors)), narrow(p.otherActors)
+	for id, a := range p.actors {
+		only.actors[id] = narrow(a)
+	}
+	return &only
+}
+
 // Rule returns the rule with that id, or nil.
 func (p *Policy) Rule(id string) *Rule { return p.rules[id] }
 

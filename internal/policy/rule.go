@@ -203,3 +203,12 @@ func (p *Permission) list(effect Effect) *RuleList {
 		return &p.Deny
 	}
 }
+
+// SetRules replaces the rules of a variant that was given to Policy.WithOnly. Allow rules are tried in the order given.
+func (p *Permission) SetRules(rules []*Rule) {
+	p.Allow, p.Deny, p.Approval, p.Limit = RuleList{}, RuleList{}, RuleList{}, RuleList{}
+	for _, rule := range rules {
+		list := p.list(rule.Effect)
+		list.All = append(list.All, rule)
+	}
+}

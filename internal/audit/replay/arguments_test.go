@@ -51,3 +51,14 @@ rules:
 		}
 	}
 }
+
+func TestAChangedConstantChangesTheRulesThatReadIt(t *testing.T) {
+	const text = bank + "  - {id: large, effect: deny, permissions: [bill.pay], when: data.total > constants.most}\nconstants: {most: 20}"
+	w := newWorld(t, decidetest.ParsePolicy(t, text))
+	w.decide(t, decidetest.ParseRequest(t, "subject: {id: ana, tenant: acme}, permission: bill.pay, data: {id: b, org: acme, total: 10}"))
+	found, err := Run(w.blocks(t), decidetest.ParsePolicy(t, strings.Replace(text, "most: 20", "most: 5", 1)), Options{})
+	must(t, err)
+	if found.Changed != 1 {
+		t.Errorf("got %+v, want one decision that changes", found)
+	}
+}

@@ -7,10 +7,9 @@ import (
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
 	"github.com/agentpdp/agentpdp/internal/audit/report"
 	"github.com/agentpdp/agentpdp/internal/decide"
-	"github.com/agentpdp/agentpdp/internal/policy"
 )
 
-// Answer is what steps 1 to 10 come to.
+// Answer is what a policy says of a request, before any approval or budget is looked up.
 type Answer struct {
 	// Outcome is granted, denied or approval_required.
 	Outcome string `json:"outcome"`
@@ -49,52 +48,46 @@ func answerOf(result *decide.Result) Answer {
 	return a
 }
 
-// verdict is what becomes of one decision. With a doubt, the answers mean nothing.
+// verdict is the result of replaying one decision. If the record lacks something, the answers mean nothing.
 type verdict struct {
 	changed       bool
 	before, after Answer
-	doubt         doubt
+	lack          Lack
 }
 
-// compare judges the record in hand under the old policy's plan for itself, and under the candidate's.
-func (w *witness) compare(own, candidate *plan) (v verdict) {
-	for _, name := range w.record.GetRedacted() {
+// compare judges a record under the candidate, and compares the answer with that of the policy that decided.
+func compare(r *record, own, candidate *plan) verdict {
+	for _, name := range r.GetRedacted() {
 		if name == "subject" || name == "actor" || name == "delegation" || name == "permission" {
-			return verdict{doubt: doubt{gap: gap{name, Redacted}}}
+			return verdict{lack: Lack{Field: name, Why: Redacted}}
 		}
 	}
-	result := w.suppose(candidate, true)
-	if result.Rule != nil && len(w.doubts) > 0 {
-		if result = w.suppose(candidate, false); result.Rule == nil {
-			return verdict{doubt: w.doubts[len(w.doubts)-1]}
-		}
+	if r.stage == atSchemas && candidate.sameSchemas() && candidate.sameAttributes(r) {
+		return verdict{} // The request still breaks the same schema.
 	}
-	if w.step != passed {
-		if result.Rule == nil {
-			return v
-		}
-		return verdict{changed: true, before: denial(w.record.GetReasons()[0]), after: answerOf(&result)}
+	after, lack := candidate.evaluate(r)
+	if lack.found() {
+		return verdict{lack: lack}
 	}
-	v.before, v.after = Answer{Outcome: granted, Rule: w.record.GetRule()}, answerOf(&result)
-	if was := own.permission; was != nil && len(was.Approval.All)+len(was.Limit.All) > 0 {
+	if r.stage != passed {
+		return verdict{changed: after.Outcome != denied, before: denial(r.GetReasons()[0]), after: after}
+	}
+	before := Answer{Outcome: granted}
+	if own.permission != nil && len(own.permission.Approval.All)+len(own.permission.Limit.All) > 0 {
 		// A record lists neither the limits of a call that was not charged, nor the approval rules of one that was denied.
-		result := w.suppose(own, true)
-		if v.before = answerOf(&result); result.Rule == nil {
-			return verdict{doubt: doubt{gap: gap{why: NoPolicy}}}
-		}
-		v.before.Rule = cmp.Or(w.record.GetRule(), v.before.Rule)
-		if i := slices.IndexFunc(w.doubts, doubt.ofObligation); i >= 0 && v.after.Outcome != denied {
-			return verdict{doubt: w.doubts[i]}
-		} else if i >= 0 && (w.record.GetApprovalToken() != "" || len(w.record.GetApprovalRules()) > 0) {
-			v.before.Outcome = awaiting
+		before, lack = own.evaluate(r)
+		switch {
+		case before.Outcome == denied:
+			return verdict{lack: cmp.Or(lack, Lack{Why: NoPolicy})}
+		case lack.found() && after.Outcome != denied:
+			return verdict{lack: lack}
+		case r.GetApprovalToken() != "" && lack.found():
+			before.Outcome = awaiting
 		}
 	}
-	v.changed = v.before.Outcome != v.after.Outcome || !slices.Equal(v.before.Approvals, v.after.Approvals) || !slices.Equal(v.before.Limits, v.after.Limits)
-	return v
-}
-
-func (d doubt) ofObligation() bool {
-	return d.rule != nil && (d.rule.Effect == policy.RequireApproval || d.rule.Effect == policy.Limit)
+	before.Rule = cmp.Or(r.GetRule(), before.Rule)
+	same := before.Outcome == after.Outcome && slices.Equal(before.Approvals, after.Approvals) && slices.Equal(before.Limits, after.Limits)
+	return verdict{changed: !same, before: before, after: after}
 }
 
 // cause names a change by the rule that makes it, and what that rule does differently.

@@ -9,15 +9,16 @@ import (
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
 )
 
-// Findings is what a replay comes to.
+// Findings is the result of a replay.
 type Findings struct {
-	// Revision is the candidate's.
+	// Revision identifies the candidate policy.
 	Revision string `json:"revision"`
 	// Decisions is the sum of the next three.
 	Decisions uint64 `json:"decisions"`
 	Unchanged uint64 `json:"unchanged"`
 	Changed   uint64 `json:"changed"`
-	Untold    uint64 `json:"untold"`
+	// Undetermined counts the decisions whose records lack something that the answer depends on.
+	Undetermined uint64 `json:"untold"`
 	// Skipped counts the decisions that were not the policy's doing.
 	Skipped uint64 `json:"skipped"`
 	// Changes and Doubts have the largest group first.
@@ -55,14 +56,14 @@ type Change struct {
 	Group
 }
 
-// Lack is what the decisions in a Doubt share. Rule is empty where a schema, or another check, needs the field.
+// Lack is something that a record is missing. Rule is empty if a schema or another check needs the field.
 type Lack struct {
 	Rule  string `json:"rule,omitempty"`
 	Field string `json:"field,omitempty"`
 	Why   Why    `json:"why"`
 }
 
-// Doubt is the decisions that cannot be told for one lack.
+// Doubt is the decisions that are undetermined because their records lack the same thing.
 type Doubt struct {
 	Lack
 	Group
@@ -99,19 +100,18 @@ type tally struct {
 
 func (t *tally) add(r *pdpv1.AuditRecord, v *verdict) {
 	var g *Group
-	switch t.Decisions++; {
-	case v.doubt.found():
-		lack := Lack{Field: v.doubt.field, Why: v.doubt.why}
-		if v.doubt.rule != nil {
-			lack.Rule = v.doubt.rule.ID
+	t.Decisions++
+	switch {
+	case v.lack.found():
+		t.Undetermined++
+		if t.doubts[v.lack] == nil {
+			t.doubts[v.lack] = &Doubt{v.lack, Group{order: len(t.doubts)}}
 		}
-		if t.Untold++; t.doubts[lack] == nil {
-			t.doubts[lack] = &Doubt{lack, Group{order: len(t.doubts)}}
-		}
-		g = &t.doubts[lack].Group
+		g = &t.doubts[v.lack].Group
 	case v.changed:
+		t.Changed++
 		cause := v.cause()
-		if t.Changed++; t.changes[cause] == nil {
+		if t.changes[cause] == nil {
 			t.changes[cause] = &Change{cause, Group{order: len(t.changes)}}
 		}
 		g = &t.changes[cause].Group
@@ -119,7 +119,8 @@ func (t *tally) add(r *pdpv1.AuditRecord, v *verdict) {
 		t.Unchanged++
 		return
 	}
-	if g.Count++; len(g.Examples) < t.examples {
+	g.Count++
+	if len(g.Examples) < t.examples {
 		g.Examples = append(g.Examples, Example{
 			r.GetDecisionId(), r.GetTime().AsTime(), r.GetSubject().GetTenant(), r.GetSubject().GetId(), r.GetActor().GetId(),
 			r.GetPermission(), r.GetInstance(), v.before, v.after,

@@ -5,87 +5,77 @@ import (
 	"slices"
 
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/structpb"
 
+	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
+	"github.com/agentpdp/agentpdp/internal/decide"
 	"github.com/agentpdp/agentpdp/internal/policy"
 	"github.com/agentpdp/agentpdp/internal/policy/condition"
 	"github.com/agentpdp/agentpdp/internal/policy/schema"
 )
 
-// The objects of a request.
-const (
-	inData = iota
-	inArguments
-	inContext
-	inAttributes
-	objects
-)
-
-// paths name the objects as conditions and reasons do.
-var paths = [objects]string{condition.Data, condition.Arguments, condition.Context, "subject.attributes"}
-
-// plan is what can be worked out, for one permission, about putting one policy's records to another.
+// plan holds what is the same for all records of one permission that an old policy decided and a candidate replays.
 type plan struct {
-	old, policy *policy.Policy
-	// was is nil if the old policy lacked the permission, and permission if the other does.
-	was, permission *policy.Permission
-	keeps           [objects]*policy.Keep
-	fits            [objects]*fit
-	rules           map[*policy.Rule]*rulePlan
-	// sameID and sameTenant say that steps 5 and 6 look at the same fields.
+	old, candidate *policy.Policy
+	// oldPermission is nil if the old policy lacked the permission, and permission is nil if the candidate does.
+	oldPermission, permission *policy.Permission
+	keeps                     [objects]*policy.Keep
+	schemas                   [objects]schemaPlan
+	rules                     []rulePlan
+	// sameID and sameTenant say that both policies find an instance's id and tenant in the same fields.
 	sameID, sameTenant bool
-	// sameDefaults says that rules see the same values for omitted arguments.
-	sameDefaults bool
-	// same says that the permission and its rules are as they were, but for the roles that the rules name.
+	// same says that the permission and its rules are unchanged, apart from the roles that the rules name.
 	same bool
+	// variant is the plan's own copy of the candidate, which evaluate adjusts to each record.
+	variant *policy.Policy
 }
 
 type rulePlan struct {
-	when, cost needs
-	// was is the old policy's rule, if that comes to the same for the same people.
-	was *policy.Rule
+	*policy.Rule
+	when, cost []need
+	// old is the old policy's rule of this id, if that gives the same result for the same people.
+	old *policy.Rule
 }
 
-// needs is what an expression reads of each object.
-type needs [objects]*need
-
-func newPlan(old, p *policy.Policy, name string, checker *condition.Checker) *plan {
-	pl := &plan{old: old, policy: p, was: old.Permission(name), permission: p.Permission(name), rules: map[*policy.Rule]*rulePlan{}}
-	was, is := pl.was, pl.permission
+func newPlan(old, candidate *policy.Policy, name string, checker *condition.Checker) *plan {
+	was, is := old.Permission(name), candidate.Permission(name)
+	p := &plan{old: old, candidate: candidate, oldPermission: was, permission: is}
 	if is == nil {
-		return pl
+		return p
 	}
-	before := [objects]*schema.Schema{inContext: old.Context, inAttributes: old.Attributes}
+	permission, resource := *is, *is.Resource
+	permission.Resource, resource.Permissions = &resource, nil // With no other permissions, no alternatives are worked out.
+	p.variant = candidate.WithOnly(&permission)
+
+	oldSchemas := [objects]*schema.Schema{inContext: old.Context, inAttributes: old.Attributes}
 	var oldRules []*policy.Rule
 	if was != nil {
 		kept := was.Kept()
-		pl.keeps, oldRules = [objects]*policy.Keep{kept.Data, kept.Arguments, kept.Context, kept.Attributes}, was.Rules()
-		if before[inArguments] = was.Arguments; !was.Collection {
-			before[inData] = was.Resource.Schema
+		p.keeps, oldRules = [objects]*policy.Keep{kept.Data, kept.Arguments, kept.Context, kept.Attributes}, was.Rules()
+		oldSchemas[inArguments] = was.Arguments
+		if !was.Collection {
+			oldSchemas[inData] = was.Resource.Schema
 		}
-		pl.sameID = was.Collection == is.Collection && was.Resource.IDField == is.Resource.IDField
-		pl.sameTenant = pl.sameID && was.Resource.TenantField == is.Resource.TenantField && was.Resource.IntegerTenant == is.Resource.IntegerTenant
+		p.sameID = was.Collection == is.Collection && was.Resource.IDField == is.Resource.IDField
+		p.sameTenant = p.sameID && was.Resource.TenantField == is.Resource.TenantField && was.Resource.IntegerTenant == is.Resource.IntegerTenant
 	}
-	pl.same = pl.sameTenant && was.Scope == is.Scope && len(oldRules) == len(is.Rules())
-	for i, s := range [objects]*schema.Schema{is.Resource.Schema, is.Arguments, p.Context, p.Attributes} {
-		if i == inData && is.Collection {
-			pl.fits[i] = &fit{same: true}
-			continue
-		}
-		pl.fits[i] = fitOf(before[i], s, pl.keeps[i])
-		if i == inArguments || i == inContext {
-			pl.fits[i].close(before[i], s)
-		}
-		pl.same = pl.same && pl.fits[i].same
+	for i, s := range [objects]*schema.Schema{is.Resource.Schema, is.Arguments, candidate.Context, candidate.Attributes} {
+		p.schemas[i] = planSchema(i, oldSchemas[i], s, p.keeps[i])
 	}
-	pl.sameDefaults = was != nil && sameDefaults(was.Arguments.Shape, is.Arguments.Shape, map[[2]*schema.Shape]bool{})
+	if is.Collection {
+		p.schemas[inData].same, p.schemas[inData].unchecked = was != nil && was.Collection, nil
+	}
+	p.same = p.sameTenant && p.sameSchemas() && was.Scope == is.Scope && len(oldRules) == len(is.Rules())
 	for _, rule := range is.Rules() {
-		r := &rulePlan{when: pl.needsOf(rule.When, checker), cost: pl.needsOf(costOf(rule), checker)}
-		if twin := old.Rule(rule.ID); slices.Contains(oldRules, twin) && alike(twin, rule) && pl.sameTypes(r.when) && pl.sameTypes(r.cost) {
-			r.was = twin
+		r := rulePlan{Rule: rule, when: p.needsOf(rule.When, checker), cost: p.needsOf(costOf(rule), checker)}
+		// A schema affects the rules that read its object: it gives defaults, and says which numbers are integers.
+		readsChanged := slices.ContainsFunc(slices.Concat(r.when, r.cost), func(n need) bool { return !p.schemas[n.object].same })
+		if before := old.Rule(rule.ID); slices.Contains(oldRules, before) && sameRule(before, rule) && !readsChanged {
+			r.old = before
 		}
-		pl.rules[rule], pl.same = r, pl.same && r.was != nil
+		p.rules, p.same = append(p.rules, r), p.same && r.old != nil
 	}
-	return pl
+	return p
 }
 
 func costOf(rule *policy.Rule) *condition.Expr {
@@ -95,37 +85,17 @@ func costOf(rule *policy.Rule) *condition.Expr {
 	return rule.Budget.Cost
 }
 
-func alike(a, b *policy.Rule) bool {
-	same := func(a, b *condition.Expr) bool { return a == b || a != nil && b != nil && a.Text == b.Text }
+func sameRule(a, b *policy.Rule) bool {
+	same := func(a, b *condition.Expr) bool { return a == b || a != nil && b != nil && a.Inlined == b.Inlined }
 	return a.Effect == b.Effect && maps.Equal(a.Actors, b.Actors) && same(a.When, b.When) && same(costOf(a), costOf(b))
 }
 
-// sameTypes reports whether the schemas of what is read are unchanged. They say, for one, which numbers are integers.
-func (pl *plan) sameTypes(read needs) bool {
-	for i, n := range read {
-		if n != nil && (!pl.fits[i].same || i == inArguments && !pl.sameDefaults) {
-			return false
-		}
-	}
-	return true
-}
-
-// sameDefaults compares the defaults of two shapes whose schemas check the same things.
-func sameDefaults(a, b *schema.Shape, seen map[[2]*schema.Shape]bool) bool {
-	if a == nil || b == nil || seen[[2]*schema.Shape{a, b}] {
-		return (a == nil) == (b == nil)
-	}
-	seen[[2]*schema.Shape{a, b}] = true
-	same := func(a, b *schema.Shape) bool { return sameDefaults(a, b, seen) }
-	return proto.Equal(a.Default, b.Default) && a.NullDefault == b.NullDefault &&
-		same(a.Items, b.Items) && same(a.Rest, b.Rest) && maps.EqualFunc(a.Fields, b.Fields, same)
-}
-
-func (pl *plan) needsOf(e *condition.Expr, checker *condition.Checker) (found needs) {
+// needsOf lists the fields that an expression reads.
+func (p *plan) needsOf(e *condition.Expr, checker *condition.Checker) (needs []need) {
 	if e == nil {
-		return found
+		return nil
 	}
-	shapes := [objects]*schema.Shape{pl.permission.Resource.Shape, pl.permission.Arguments.Shape, pl.policy.Context.Shape, pl.policy.Attributes.Shape}
+	shapes := [objects]*schema.Shape{p.permission.Resource.Shape, p.permission.Arguments.Shape, p.candidate.Context.Shape, p.candidate.Attributes.Shape}
 	reads := checker.Check(e, condition.Scope{
 		Data: shapes[inData], Arguments: shapes[inArguments], Context: shapes[inContext], Attributes: shapes[inAttributes], Actor: true,
 	}).Reads.Below
@@ -135,8 +105,47 @@ func (pl *plan) needsOf(e *condition.Expr, checker *condition.Checker) (found ne
 	}
 	for i, fields := range [objects]*condition.Fields{reads[condition.Data], reads[condition.Arguments], reads[condition.Context], subject} {
 		if fields != nil {
-			found[i] = new(needOf("", paths[i], fields, shapes[i]))
+			needs = append(needs, needsIn(i, paths[i], fields, shapes[i])...)
 		}
 	}
-	return found
+	return needs
+}
+
+func (p *plan) sameSchemas() bool {
+	return !slices.ContainsFunc(p.schemas[:], func(s schemaPlan) bool { return !s.same })
+}
+
+// attributesFrom returns the attributes that a policy gives a subject.
+func attributesFrom(p *policy.Policy, s *pdpv1.Subject) *structpb.Struct {
+	if known := p.Subject(s.GetId(), s.GetTenant()); known != nil {
+		return known.Attributes
+	}
+	return nil
+}
+
+func (p *plan) sameAttributes(r *record) bool {
+	a, b := attributesFrom(p.old, r.GetSubject()), attributesFrom(p.candidate, r.GetSubject())
+	return a == b || proto.Equal(a, b)
+}
+
+// samePeople reports whether conditions see the same subject and agents under both policies.
+func (p *plan) samePeople(r *record) bool {
+	return p.old == p.candidate || p.sameAttributes(r) &&
+		slices.Equal(decide.RolesOf(p.old, r.GetSubject()).Names(), decide.RolesOf(p.candidate, r.GetSubject()).Names()) &&
+		!slices.ContainsFunc(r.request.Agents(), func(a *pdpv1.Actor) bool { return p.old.Actor(a.GetId()).Kind != p.candidate.Actor(a.GetId()).Kind })
+}
+
+// unaffected reports whether nothing that the decision depends on has changed.
+func (p *plan) unaffected(r *record) bool {
+	if !p.same || !p.samePeople(r) {
+		return false
+	}
+	oldRoles, roles := decide.RolesOf(p.old, r.GetSubject()), decide.RolesOf(p.candidate, r.GetSubject())
+	reach := func(a *policy.Actor, p *policy.Permission) [2]bool {
+		return [2]bool{a.Ceiling == nil || a.Ceiling.Has(p), a.Standing.Has(p)}
+	}
+	return !slices.ContainsFunc(p.rules, func(rule rulePlan) bool { return rule.old.Selects(oldRoles) != rule.Selects(roles) }) &&
+		!slices.ContainsFunc(r.request.Agents(), func(a *pdpv1.Actor) bool {
+			return reach(p.old.Actor(a.GetId()), p.oldPermission) != reach(p.candidate.Actor(a.GetId()), p.permission)
+		})
 }

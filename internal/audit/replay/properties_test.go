@@ -97,7 +97,7 @@ func candidates(old decidetest.Policy) *rapid.Generator[[]policy.File] {
 
 func gist(a Answer) string { return fmt.Sprint(a.Outcome, a.Approvals, a.Limits) }
 
-func TestWhatIsToldIsWhatTheEngineSaysOfTheWholeRequest(t *testing.T) {
+func TestADeterminedAnswerIsWhatTheEngineSaysOfTheWholeRequest(t *testing.T) {
 	t.Parallel()
 	w, sum, assumed := newWorld(t, decidetest.Policies(1, 1).Example(0).Load(t)), Findings{}, 0
 	for seed := range trials {
@@ -110,7 +110,7 @@ func TestWhatIsToldIsWhatTheEngineSaysOfTheWholeRequest(t *testing.T) {
 			must(t, err)
 			found, err := Run(blocks, candidate, Options{Examples: requestsEach})
 			must(t, err)
-			changed, untold := map[string]Example{}, map[string]bool{}
+			changed, undetermined := map[string]Example{}, map[string]bool{}
 			for _, c := range found.Changes {
 				for _, e := range c.Examples {
 					changed[e.DecisionID] = e
@@ -118,7 +118,7 @@ func TestWhatIsToldIsWhatTheEngineSaysOfTheWholeRequest(t *testing.T) {
 			}
 			for _, d := range found.Doubts {
 				for _, e := range d.Examples {
-					untold[e.DecisionID] = true
+					undetermined[e.DecisionID] = true
 				}
 			}
 			for id, a := range requests {
@@ -126,18 +126,18 @@ func TestWhatIsToldIsWhatTheEngineSaysOfTheWholeRequest(t *testing.T) {
 				before, after := answerOf(&was), answerOf(&is)
 				e, claimed := changed[id]
 				switch {
-				case untold[id], claimed == (gist(before) != gist(after)) && (!claimed || gist(e.After) == gist(after)):
+				case undetermined[id], claimed == (gist(before) != gist(after)) && (!claimed || gist(e.After) == gist(after)):
 				case after.Reason == "invalid_data" && takenToFit(&was, a.req):
 					assumed++
 				default:
 					t.Fatalf("seed %d, round %d: %v\nwas %+v, is %+v\nreplay says %+v", seed, round, a.req, before, after, e)
 				}
 			}
-			sum.Decisions, sum.Changed, sum.Untold = sum.Decisions+found.Decisions, sum.Changed+found.Changed, sum.Untold+found.Untold
+			sum.Decisions, sum.Changed, sum.Undetermined = sum.Decisions+found.Decisions, sum.Changed+found.Changed, sum.Undetermined+found.Undetermined
 		}
 	}
-	t.Logf("%d decisions: %d changed, %d untold, %d wrongly taken to fit", sum.Decisions, sum.Changed, sum.Untold, assumed)
-	if sum.Changed < sum.Decisions/20 || sum.Untold == 0 || sum.Untold > sum.Decisions/4 {
+	t.Logf("%d decisions: %d changed, %d undetermined, %d wrongly taken to fit", sum.Decisions, sum.Changed, sum.Undetermined, assumed)
+	if sum.Changed < sum.Decisions/20 || sum.Undetermined == 0 || sum.Undetermined > sum.Decisions/4 {
 		t.Error("the mix of findings shows too little")
 	}
 }
@@ -145,7 +145,7 @@ func TestWhatIsToldIsWhatTheEngineSaysOfTheWholeRequest(t *testing.T) {
 // takenToFit is the one assumption that replay makes: the request broke a schema in a field that was not recorded, and was
 // denied before any schema was tried.
 func takenToFit(was *decide.Result, req *pdpv1.DecideRequest) bool {
-	if was.Rule != nil || stepOf(&pdpv1.AuditRecord{Reasons: was.Reasons}, nil) >= atSchemas {
+	if was.Rule != nil || stageOf(&pdpv1.AuditRecord{Reasons: was.Reasons}, nil) >= atSchemas {
 		return false
 	}
 	kept := &policy.Kept{}

@@ -1,6 +1,6 @@
-// Package replay puts recorded decisions to a candidate policy, through the one engine, and finds those that it would
-// change. It compares steps 1 to 10 at the recorded time. Where the answer depends on something that a record lacks, it
-// says so and claims nothing.
+// Package replay evaluates recorded decisions under a candidate policy, at their recorded time, and finds those that would
+// change. A record keeps only part of its request. If the answer depends on a part that is missing, the decision is
+// reported as undetermined.
 package replay
 
 import (
@@ -20,7 +20,7 @@ type Options struct {
 	// Examples is the most that a group has.
 	Examples int
 
-	// thorough has the engine judge even the decisions that no change bears on.
+	// thorough evaluates even the decisions that no change affects. Only tests set it.
 	thorough bool
 }
 
@@ -56,8 +56,7 @@ type replayer struct {
 	Options
 	policies policies
 	tally    tally
-	witness  witness
-	// asked is the decision that the last approval record follows from. One that opens an approval comes right after that.
+	// asked is the decision that the last approval record names. A decision is recorded right after the approval that it opens.
 	asked string
 }
 
@@ -72,21 +71,19 @@ func (r *replayer) take(record *pdpv1.AuditRecord) {
 	}
 }
 
-func (r *replayer) judge(record *pdpv1.AuditRecord) {
-	if stepOf(record, nil) == notThePolicy {
+func (r *replayer) judge(stored *pdpv1.AuditRecord) {
+	if stageOf(stored, nil) == notThePolicy {
 		r.tally.Skipped++
 		return
 	}
-	var v verdict
-	if old := r.policies.get(record.GetPolicyRevision()); old == nil {
-		v.doubt.why = NoPolicy
-	} else {
-		own, candidate := old.plansFor(r.policies.candidate, record.GetPermission())
-		w := &r.witness
-		w.take(record, stepOf(record, old.Policy), record.GetDecisionId() == r.asked)
-		if w.plan = candidate; r.thorough || !w.untouched() {
-			v = w.compare(own, candidate)
+	v := verdict{lack: Lack{Why: NoPolicy}}
+	if old := r.policies.get(stored.GetPolicyRevision()); old != nil {
+		own, candidate := old.plansFor(r.policies.candidate, stored.GetPermission())
+		record := newRecord(stored, old.Policy, stored.GetDecisionId() == r.asked)
+		v = verdict{}
+		if r.thorough || !candidate.unaffected(record) {
+			v = compare(record, own, candidate)
 		}
 	}
-	r.tally.add(record, &v)
+	r.tally.add(stored, &v)
 }

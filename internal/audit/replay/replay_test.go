@@ -44,7 +44,7 @@ func TestFindings(t *testing.T) {
 	}{
 		"a_kept_field_is_read":                     {edit: deny("data.total > 5"), want: denies},
 		"an_unrecorded_field_is_not":               {edit: deny(`data.region == "eu"`), want: "new data.region not_recorded"},
-		"nor_needed_past_a_false_part":             {edit: deny(`data.total > 50 && data.region == "eu"`), want: unchanged},
+		"nor_one_behind_a_false_part":              {edit: deny(`data.total > 50 && data.region == "eu"`), want: "new data.region not_recorded"},
 		"a_masked_field_is_not_read":               {edit: deny(`data.iban != "XX2"`), want: "new data.iban masked"},
 		"a_masked_field_is_known_to_be_there":      {edit: deny("has(data.iban)"), want: denies},
 		"a_kept_field_that_is_absent_was_absent":   {data: "id: b1, org: acme", edit: deny(`data.?iban.orValue("") == ""`), want: denies},
@@ -52,7 +52,7 @@ func TestFindings(t *testing.T) {
 		"a_null_fits_as_an_absent_field_does":      {data: "id: b1, org: acme, total: null", edit: [2]string{"total: {", "total: {maximum: 5, "}, want: unchanged},
 		"a_null_does_not_meet_required":            {data: "id: b1, org: acme, total: null", edit: [2]string{"      properties:", "      required: [total]\n      properties:"}, want: "granted>denied invalid_data denies"},
 		"a_present_field_has_no_value":             {edit: deny("data.fee > 1"), want: "new data.fee only_present"},
-		"a_present_number_is_no_misfit":            {edit: deny("!has(data.fee)"), want: unchanged},
+		"a_stand_in_for_a_number_is_not_read":      {edit: deny("!has(data.fee)"), want: "new data.fee only_present"},
 		"a_value_can_look_like_a_stand_in":         {data: usual + `, memo: "[present]"`, edit: deny(`data.memo == "[present]"`), want: denies},
 		"a_large_object_is_not_read":               {data: usual + ", memo: " + strings.Repeat("x", 70_000), edit: deny("data.total > 50"), want: "new data too_large"},
 		"a_redacted_value_is_not_read":             {data: usual + ", memo: ghp" + "_Zq8Lm2Xv7Rt4Kp9Wc3Hn6Bd1Yf5Gs0JaUe4T", edit: deny(`data.memo.startsWith("ghp")`), want: "new data redacted"},
@@ -112,7 +112,7 @@ func BenchmarkReplay(b *testing.B) {
 	candidate := decidetest.ParsePolicy(b, text+`  - {id: large, effect: deny, permissions: ["*"], when: data.amount > 650}`)
 	for b.Loop() {
 		found, err := Run(blocks, candidate, Options{Examples: 3})
-		if must(b, err); found.Decisions != records || found.Changed == 0 || found.Untold > 0 {
+		if must(b, err); found.Decisions != records || found.Changed == 0 || found.Undetermined > 0 {
 			b.Fatalf("%+v", found)
 		}
 	}

@@ -19,7 +19,7 @@ func TestAStoredPolicyThatWouldNowBeRefusedStillReplays(t *testing.T) {
 	w.decide(t, decidetest.ParseRequest(t, "subject: {id: ana, tenant: acme}, permission: bill.pay, data: {id: b, org: acme, memo: /etc/a}"))
 	found, err := Run(w.blocks(t), decidetest.ParsePolicy(t, bank), Options{})
 	must(t, err)
-	if found.Decisions != 1 || found.Changed != 1 || found.Untold != 0 {
+	if found.Decisions != 1 || found.Changed != 1 || found.Undetermined != 0 {
 		t.Errorf("got %+v, want one decision that changes", found)
 	}
 }

@@ -34,7 +34,7 @@ type nullsShown Object
 func (o *nullsShown) field(name string) (any, bool) {
 	value, sent := o.Struct.GetFields()[name]
 	if isNull(value) || !sent && o.Arguments && (*Object)(o).nullIsAbsent(name) {
-		(*Object)(o).look(name)
+		(*Object)(o).noteSensitive()
 		return types.NullValue, true
 	}
 	return (*Object)(o).field(name)

@@ -32,17 +32,14 @@ func (o *Object) in(vars *Vars) mapping[*Object] {
 	return mapping[*Object]{o}
 }
 
-// look notes that an expression has asked the object for a field, or for AnyKey.
-func (o *Object) look(name string) {
-	if o.vars.Watcher != nil {
-		o.vars.Watcher.Look(name)
-	}
+// noteSensitive records that an expression has looked into the object, if the object is marked x-sensitive.
+func (o *Object) noteSensitive() {
 	o.vars.sensitive = o.vars.sensitive || o.Shape.Is(schema.Sensitive)
 }
 
 // field gives an error, and false, for a null argument that does not count as absent. Were that found, has() would be true.
 func (o *Object) field(name string) (any, bool) {
-	o.look(name)
+	o.noteSensitive()
 	value, found := o.Struct.GetFields()[name]
 	if !found && o.Arguments {
 		value = o.Shape.DefaultOf(name)
@@ -76,7 +73,7 @@ func (o *Object) names() (_, unclear []string) { return o.list(false) }
 // list returns the names of the fields that are present, and those of the null arguments that do not count as absent. They
 // are sorted so that a loop over a map gives the same answer every time.
 func (o *Object) list(withNulls bool) (present, unclear []string) {
-	o.look(AnyKey)
+	o.noteSensitive()
 	key := listed{o.Struct, nil, o.Arguments, withNulls}
 	if o.Arguments {
 		key.shape = o.Shape
@@ -138,7 +135,7 @@ func (p place) NativeToValue(value any) ref.Val {
 
 func (p place) convert(value *structpb.Value) ref.Val {
 	p.vars.sensitive = p.vars.sensitive || p.shape.Is(schema.Sensitive)
-	if p.shape != nil && p.shape.Types&schema.TypeOf(value) == 0 && (p.vars.Watcher == nil || !p.vars.Watcher.StandsIn(value)) {
+	if p.shape != nil && p.shape.Types&schema.TypeOf(value) == 0 {
 		// A valid object can have such a field on a branch that does not declare it. Comparing it would give false, and
 		// so pass a deny rule. The whole evaluation fails, as CEL passes over an error inside a list or a map.
 		p.vars.misfit = fmt.Errorf("a field is not %s, as its schema declares", p.shape.Types)

@@ -5,7 +5,6 @@ import (
 
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/interpreter"
-	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/agentpdp/agentpdp/internal/policy/schema"
 )
@@ -18,8 +17,6 @@ type Vars struct {
 	Now                      time.Time
 	// Unknown leaves `data` and `arguments` open: what depends on them evaluates to ErrUnknown.
 	Unknown bool
-	// Watcher is nil unless the objects are known only in part.
-	Watcher Watcher
 
 	// keys holds the sorted keys of each object that a loop has gone over.
 	keys map[listed]listing
@@ -29,14 +26,6 @@ type Vars struct {
 	null string
 	// sensitive is set when an evaluation meets a value that is marked x-sensitive.
 	sensitive bool
-}
-
-// Watcher follows evaluations over objects that are known only in part, to learn which results can be relied on.
-type Watcher interface {
-	// Look is told of each field that is asked of an object, and of AnyKey when an object's keys are listed.
-	Look(name string)
-	// StandsIn reports whether a value takes the place of one that is not known, and so need not be of the declared type.
-	StandsIn(*structpb.Value) bool
 }
 
 // Person is `subject` or `approver`.

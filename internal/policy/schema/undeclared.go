@@ -49,23 +49,6 @@ func (d *Declared) Has(name string) bool {
 	return slices.ContainsFunc(d.patterns, func(pattern jsonschema.Regexp) bool { return !w.stalled && w.matches(pattern, name) })
 }
 
-// Lost returns, in order, the names that old has and d lacks. It returns false if they cannot be listed.
-func (d *Declared) Lost(old *Declared) (names []string, listed bool) {
-	if d == nil {
-		return nil, true
-	}
-	if old == nil || old.patterns != nil {
-		return nil, false
-	}
-	for name := range old.names {
-		if !d.Has(name) {
-			names = append(names, name)
-		}
-	}
-	slices.Sort(names)
-	return names, true
-}
-
 // Check returns a misfit for each of the first few names in object, called name, that are not declared. No rule can read
 // such a field, so a rule that checks `to` would know nothing of a `bcc` beside it.
 func (d *Declared) Check(name string, object *structpb.Struct) (misfits []Misfit) {
