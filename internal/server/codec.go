@@ -8,7 +8,6 @@ import (
 	"connectrpc.com/connect/v2"
 	"connectrpc.com/connect/v2/connectproto"
 
-	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
 	"github.com/agentpdp/agentpdp/internal/server/wire"
 )
 
@@ -72,11 +71,6 @@ func (jsonCodec) UnmarshalRead(ctx context.Context, src io.Reader, msg any) erro
 }
 
 func (jsonCodec) MarshalWrite(ctx context.Context, dst io.Writer, msg any) error {
-	// A card is a large object, which protojson is slow to write.
-	if res, ok := msg.(*pdpv1.RenderCardResponse); ok {
-		_, err := dst.Write(append(wire.AppendObject(append(make([]byte, 0, 4<<10), `{"card":`...), res.GetCard()), '}'))
-		return err
-	}
 	var standard connectproto.JSONCodec
 	return standard.MarshalWrite(ctx, dst, msg)
 }

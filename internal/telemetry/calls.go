@@ -9,6 +9,7 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 )
 
@@ -55,9 +56,8 @@ type Call struct {
 // case it allocates only for a caller that named one.
 func (r *Route) Start(ctx context.Context, header Header) (context.Context, Call) {
 	c := Call{route: r, started: r.t.config.Now()}
-	if parent, ok := parseParent(header.Get("Traceparent")); ok {
-		parent.TraceState, _ = trace.ParseTraceState(header.Get("Tracestate")) // A bad one is dropped, and the parent stands.
-		ctx = &joined{Context: ctx, slot: r.t.spanSlot, parent: trace.NewSpanContext(parent)}
+	if parent := header.Get("Traceparent"); parent != "" {
+		ctx = propagation.TraceContext{}.Extract(ctx, propagation.MapCarrier{"traceparent": parent, "tracestate": header.Get("Tracestate")})
 	}
 	if r.t.tracer != nil {
 		ctx, c.span = r.t.tracer.Start(ctx, r.name, r.start...)

@@ -25,7 +25,6 @@ import (
 	"go.opentelemetry.io/otel/sdk/resource"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/trace"
-	"go.opentelemetry.io/otel/trace/noop"
 )
 
 const (
@@ -50,8 +49,6 @@ type Telemetry struct {
 	// tracer and logs are nil unless their signal has an endpoint.
 	tracer trace.Tracer
 	logs   sdklog.Exporter
-	// spanSlot holds a span and nothing else, which tells the trace package's private context key from all others.
-	spanSlot context.Context
 
 	instruments
 	scrape  http.Handler
@@ -60,7 +57,7 @@ type Telemetry struct {
 
 // New reads the environment. It does not wait for a collector.
 func New(ctx context.Context, config Config) (*Telemetry, error) {
-	t := &Telemetry{config: config, spanSlot: trace.ContextWithSpan(context.Background(), noop.Span{})}
+	t := &Telemetry{config: config}
 	if err := t.open(ctx); err != nil {
 		t.Close(ctx)
 		return nil, err

@@ -121,22 +121,6 @@ func TestAnHTTPFrontGetsTheCallersTraceAndIsMeasured(t *testing.T) {
 	}
 }
 
-func FuzzAParentIsReadAsOpenTelemetryReadsIt(f *testing.F) {
-	for _, seed := range []string{
-		parent, parent + "-", parent + "0", "01" + parent[2:] + "-more", "ff" + parent[2:], "0A" + parent[2:], strings.ToUpper(parent),
-		parent[:53] + "00", parent[:53] + "03", parent[:53] + "09", parent[:54], strings.Replace(parent, traceID, strings.Repeat("0", 32), 1), "",
-	} {
-		f.Add(seed)
-	}
-	f.Fuzz(func(t *testing.T, text string) {
-		want := trace.SpanContextFromContext(propagation.TraceContext{}.Extract(t.Context(), propagation.MapCarrier{"traceparent": text}))
-		config, ok := parseParent(text)
-		if got := trace.NewSpanContext(config); ok != want.IsValid() || ok && !got.Equal(want) {
-			t.Errorf("%q: got %v, %v; want %v", text, got, ok, want)
-		}
-	})
-}
-
 func oneCall(tb testing.TB, header http.Header) func() {
 	telemetry := quiet(tb)
 	route := telemetry.Route("/pdp.v1.DecisionService/Decide")
@@ -148,11 +132,9 @@ func oneCall(tb testing.TB, header http.Header) func() {
 	}
 }
 
-func TestACallAllocatesOnlyToHoldTheCallersTrace(t *testing.T) {
-	for want, header := range []http.Header{{}, {"Traceparent": {parent}}} {
-		if got := testing.AllocsPerRun(1000, oneCall(t, header)); int(got) != want {
-			t.Errorf("%v allocations with %v", got, header)
-		}
+func TestACallWithNoTraceAllocatesNothing(t *testing.T) {
+	if got := testing.AllocsPerRun(1000, oneCall(t, http.Header{})); got != 0 {
+		t.Errorf("got %v allocations, want none", got)
 	}
 }
 
