@@ -8,7 +8,14 @@ plugins:
     opt: paths=source_relative
   - local: .tools/bin/protoc-gen-go-vtproto
     out: gen
-    opt: [paths=source_relative, features=marshal+unmarshal+unmarshal_unsafe+size]
+    opt: [paths=source_relative, features=marshal+unmarshal+size]
+    # Only the messages of a decision, and those inside them, are frequent enough to repay generated codecs.
+    # docs/performance.md says what they save.
+    types:
+      - pdp.v1.DecideResponse
+      - pdp.v1.DecideBatchRequest
+      - pdp.v1.DecideBatchResponse
+      - pdp.v1.AuditRecord
   - local: .tools/bin/protoc-gen-go-bounds
     out: gen
     opt: paths=source_relative

@@ -6,7 +6,8 @@ import "google.golang.org/protobuf/encoding/protowire"
 // Cut splits the first field off a message. content is the value as it is encoded, without any length before it. number
 // is zero if the message is empty or malformed.
 func Cut(encoded []byte) (number protowire.Number, kind protowire.Type, content, rest []byte) {
-	// Nearly every field has one byte of tag, and one of length or value.
+	// Nearly every field has one byte of tag, and one of length or value. Without this shortcut, a decision in a batch
+	// takes about 10% more instructions.
 	if len(encoded) > 1 && encoded[0] > 7 && encoded[0]|encoded[1] < 0x80 {
 		number, kind = protowire.Number(encoded[0]>>3), protowire.Type(encoded[0]&7)
 		switch end := int(encoded[1]) + 2; {

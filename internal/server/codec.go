@@ -13,7 +13,8 @@ import (
 
 // The codecs decode a *call strictly. Health and reflection have no call, and get the library's lenient decoding.
 
-// marshaler is a message with vtprotobuf's encoder.
+// marshaler is a message with vtprotobuf's encoder. With proto.Marshal in its place, a decision in a batch takes about
+// 5% more instructions.
 type marshaler interface {
 	SizeVT() int
 	MarshalToSizedBufferVT([]byte) (int, error)

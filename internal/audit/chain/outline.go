@@ -21,7 +21,7 @@ func (b *Block) Decode(encoded []byte) (*pdpv1.AuditRecord, error) {
 }
 
 // Outline is the fields by which a record is found and counted. Reading it allocates nothing: its texts are parts of the
-// encoded record.
+// encoded record. If the indexer decodes whole records instead, a decision in a batch takes about 20% more instructions.
 type Outline struct {
 	Kind                                  pdpv1.AuditKind
 	Time                                  time.Time

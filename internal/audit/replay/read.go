@@ -1,7 +1,6 @@
 package replay
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -55,9 +54,8 @@ func (r *reader) read(b *chain.Block) (err error) {
 		if !r.needs(&o) {
 			continue
 		}
-		// The record's texts share one copy of its bytes, which is never written to.
 		record := &pdpv1.AuditRecord{Run: run}
-		if err := record.UnmarshalVTUnsafe(bytes.Clone(encoded)); err != nil {
+		if err := record.UnmarshalVT(encoded); err != nil {
 			return err
 		}
 		if batch = append(batch, record); len(batch) == batchSize {

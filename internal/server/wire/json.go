@@ -21,7 +21,8 @@ import (
 )
 
 // DecodeJSON fills msg, an empty message of this shape, from its JSON form. It reads what protojson reads, with no
-// unknown or repeated field, but in a fraction of the time and with limits applied as it goes.
+// unknown or repeated field, and applies limits as it goes. With protojson in its place, a decision in a JSON batch
+// takes about 45% more instructions.
 func (s *Shape) DecodeJSON(data []byte, msg proto.Message) error {
 	return scan(data, func(in *scanner) error { return in.message(s, msg.ProtoReflect()) })
 }

@@ -1,7 +1,6 @@
 package wire
 
 import (
-	"bytes"
 	"unicode/utf8"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -12,17 +11,13 @@ import (
 	"github.com/agentpdp/agentpdp/internal/protofield"
 )
 
-const (
-	// maxMessageDepth allows three messages for each level of an object (Struct, entry, Value), and those around it.
-	maxMessageDepth = 3*bounds.MaxNesting + 16
-	// maxShared is the largest message whose strings share one allocation, which any of them keeps alive.
-	maxShared = 32 << 10
-)
+// maxMessageDepth allows three messages for each level of an object (Struct, entry, Value), and those around it.
+const maxMessageDepth = 3*bounds.MaxNesting + 16
 
-// generated is a message with vtprotobuf's decoders.
-type generated interface {
+// unmarshaler is a message with vtprotobuf's decoder. With proto.Unmarshal in its place, a decision in a batch takes
+// about 45% more instructions.
+type unmarshaler interface {
 	UnmarshalVT([]byte) error
-	UnmarshalVTUnsafe([]byte) error
 }
 
 // DecodeProto fills msg, an empty message of this shape, from protobuf. It keeps no reference to data.
@@ -31,13 +26,10 @@ func (s *Shape) DecodeProto(data []byte, msg proto.Message) error {
 	if err != nil {
 		return err
 	}
-	switch fast, ok := msg.(generated); {
-	case !ok:
+	if generated, ok := msg.(unmarshaler); ok {
+		err = generated.UnmarshalVT(data)
+	} else {
 		err = proto.Unmarshal(data, msg)
-	case len(data) <= maxShared:
-		err = fast.UnmarshalVTUnsafe(bytes.Clone(data))
-	default:
-		err = fast.UnmarshalVT(data)
 	}
 	if err != nil {
 		return s.malformed()
