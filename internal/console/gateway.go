@@ -53,7 +53,7 @@ func (c *Console) gateway(v *visit) error {
 	if err != nil {
 		return err
 	}
-	heads, next, err := g.Oversee(v.ctx, v.caller, state, inboxSize, v.query.Get("page"))
+	heads, next, err := g.ListForOperator(v.ctx, v.caller, state, inboxSize, v.query.Get("page"))
 	if err != nil {
 		return err
 	}

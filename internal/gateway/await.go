@@ -12,6 +12,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/gateway/tasks"
 	"github.com/agentpdp/agentpdp/internal/gateway/upstream"
 	"github.com/agentpdp/agentpdp/internal/identity"
+	"github.com/agentpdp/agentpdp/internal/sleep"
 )
 
 // await waits for a person's verdict on the held message, and then decides it again.
@@ -19,7 +20,7 @@ func (r *run) await() error {
 	if r.task.Tentative {
 		return r.dropTentative()
 	}
-	approval, err := r.verdict()
+	approval, err := r.waitForVerdict()
 	if err != nil {
 		return err
 	}
@@ -38,27 +39,27 @@ func (r *run) await() error {
 		return r.decideAgain()
 	}
 	if approval.GetState() != pdpv1.ApprovalState_APPROVAL_STATE_APPROVED {
-		return r.held(func(t *tasks.Task) a2a.Event {
+		return r.changeUnlessEnded(func(t *tasks.Task) a2a.Event {
 			abandon(t)
 			return status(t, a2a.TaskStateRejected, "The approval was refused, was withdrawn or has expired.")
 		})
 	}
-	if r.task.Phase == tasks.Stale {
-		return pause(r.active, min(approval.GetExpiresAt().AsTime().Sub(r.config.Now()), time.Minute))
+	if r.task.Phase == tasks.NeedsFreshToken {
+		return sleep.For(r.active, min(approval.GetExpiresAt().AsTime().Sub(r.config.Now()), time.Minute))
 	}
-	return r.held(func(t *tasks.Task) a2a.Event {
-		t.Phase = tasks.Stale
+	return r.changeUnlessEnded(func(t *tasks.Task) a2a.Event {
+		t.Phase = tasks.NeedsFreshToken
 		return status(t, a2a.TaskStateAuthRequired, "This has been approved, but "+lacking+". Send any message on this task "+
 			"with a fresh token, and the approved message goes ahead as it was; or cancel the task.")
 	})
 }
 
-// verdict returns the awaited approval once it is no longer pending, or nil if it is gone.
-func (r *run) verdict() (approval *pdpv1.Approval, err error) {
+// waitForVerdict returns the task's approval once it is no longer pending, or nil if the approval no longer exists.
+func (r *run) waitForVerdict() (approval *pdpv1.Approval, err error) {
 	req := &pdpv1.GetApprovalRequest{Token: r.task.Awaited, Wait: durationpb.New(5 * time.Minute)}
 	for {
 		asked := time.Now()
-		err := r.persist(func() error {
+		err := r.retryWhileUnavailable(func() error {
 			res, err := r.config.Approvals.GetApproval(r.active, identity.Gateway(nil), req)
 			approval = res.GetApproval()
 			return err
@@ -69,15 +70,15 @@ func (r *run) verdict() (approval *pdpv1.Approval, err error) {
 		if err != nil || approval.GetState() != pdpv1.ApprovalState_APPROVAL_STATE_PENDING {
 			return approval, err
 		}
-		// A service that is stopping answers at once.
-		if err := pause(r.active, time.Second-time.Since(asked)); err != nil {
+		// A service that is stopping answers without waiting, so the requests are limited to one a second.
+		if err := sleep.For(r.active, time.Second-time.Since(asked)); err != nil {
 			return nil, err
 		}
 	}
 }
 
-// held changes a task that still holds its message.
-func (r *run) held(edit func(*tasks.Task) a2a.Event) error {
+// changeUnlessEnded commits an edit and its event, unless the task has already ended.
+func (r *run) changeUnlessEnded(edit func(*tasks.Task) a2a.Event) error {
 	return r.change(func(t *tasks.Task) []a2a.Event {
 		if t.State.Terminal() {
 			return nil
@@ -87,14 +88,14 @@ func (r *run) held(edit func(*tasks.Task) a2a.Event) error {
 }
 
 func (r *run) decideAgain() error {
-	message, skill := r.task.Held, r.config.Catalogue().Skill(r.task.Skill)
-	for deadline := time.Now().Add(patience); skill == nil && time.Now().Before(deadline); skill = r.config.Catalogue().Skill(r.task.Skill) {
-		// A replica that has just started may not have the upstream's card yet.
-		if err := pause(r.active, 250*time.Millisecond); err != nil {
+	// A replica that has just started may not have read the upstream's card yet.
+	for deadline := time.Now().Add(upstreamRetryWindow); r.config.Catalogue().Unread(r.task.Skill) && time.Now().Before(deadline); {
+		if err := sleep.For(r.active, 250*time.Millisecond); err != nil {
 			return err
 		}
 	}
-	if !leadsTo(r.task, skill) {
+	message, skill := r.task.Held, r.config.Catalogue().Skill(r.task.Skill)
+	if !isSameSkill(r.task, skill) {
 		return &upstream.Error{Message: "The skill is no longer offered."}
 	}
 	questions, err := r.questions(skill, message)
@@ -103,16 +104,16 @@ func (r *run) decideAgain() error {
 	}
 	decided := *r.task
 	var d *pdpv1.Decision
-	err = r.persist(func() (err error) {
+	err = r.retryWhileUnavailable(func() (err error) {
 		d, err = r.decide(r.active, &decided, questions, fmt.Sprintf("%s/%d", decided.ID, decided.Turn))
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	err = r.held(func(t *tasks.Task) a2a.Event {
+	err = r.changeUnlessEnded(func(t *tasks.Task) a2a.Event {
 		t.Decision, t.Approvals, t.Awaited, t.Permission = decided.Decision, decided.Approvals, decided.Awaited, skill.Permission
-		return act(t, d, message, a2a.TaskStateWorking)
+		return applyDecision(t, d, message, a2a.TaskStateWorking)
 	})
 	if err == nil && r.task.Phase == tasks.Sending {
 		r.outgoing = message

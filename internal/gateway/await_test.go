@@ -99,7 +99,7 @@ func TestATaskApprovedAfterItsTokenExpiredWaitsForAFreshOne(t *testing.T) {
 		id := w.send(message("pay 5"), auth).ID
 		w.pass(6 * time.Minute)
 		w.approve()
-		w.until(id, "the task to be stale", func(t *tasks.Task) bool { return t.Phase == tasks.Stale })
+		w.until(id, "the task to be stale", func(t *tasks.Task) bool { return t.Phase == tasks.NeedsFreshToken })
 		w.says(w.await(id, auth), "fresh token")
 		same(w, "messages sent", w.agent.sent.Load(), 0)
 

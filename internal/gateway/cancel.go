@@ -18,21 +18,23 @@ import (
 
 // Cancel cancels a task of the caller's, unless it has ended otherwise or its upstream says that it cannot be.
 func (g *Gateway) Cancel(ctx context.Context, token *identity.Token, id a2a.TaskID) (*a2a.Task, error) {
-	t, err := g.own(ctx, token, id)
+	t, err := g.loadOwnTask(ctx, token, id)
 	if err != nil {
 		return nil, err
 	}
-	// The upstream's word settles a race with completion. If it cannot be had, the task's runner goes on asking.
-	// A task that has ended here may still run there, for want of a token such as this one.
+	// The upstream's answer decides a race between cancelling and completing. If the upstream cannot be reached, the task's
+	// runner keeps asking. A task that has ended here may still run at the upstream, if there was no token to cancel it with.
 	withdrawn := false
-	if t.RemoteTask != "" && (!t.State.Terminal() || t.Untold || t.Phase == tasks.Withdrawing) {
-		if err = g.cancelRemote(ctx, t, token); errors.Is(err, a2a.ErrTaskNotCancelable) && t.Phase == tasks.Following {
+	if t.RemoteTask != "" && (!t.State.Terminal() || t.CancelUndelivered || t.Phase == tasks.Withdrawing) {
+		err = g.cancelRemote(ctx, t, token)
+		if errors.Is(err, a2a.ErrTaskNotCancelable) && t.Phase == tasks.Following {
 			return nil, a2a.ErrTaskNotCancelable
 		}
 		withdrawn = err == nil
 	}
-	t, err = g.stop(ctx, t, a2a.TaskStateCanceled, "", "", func(t *tasks.Task) {
-		if t.Claims.Token = token; withdrawn && len(t.Approvals) == 0 {
+	t, err = g.endTask(ctx, t, a2a.TaskStateCanceled, "", "", func(t *tasks.Task) {
+		t.Claims.Token = token
+		if withdrawn && len(t.Approvals) == 0 {
 			t.Phase = tasks.Idle
 		}
 	})
@@ -42,7 +44,7 @@ func (g *Gateway) Cancel(ctx context.Context, token *identity.Token, id a2a.Task
 	if t.State != a2a.TaskStateCanceled {
 		return nil, a2a.ErrTaskNotCancelable
 	}
-	return g.whole(ctx, t, nil)
+	return g.loadFullTask(ctx, t, nil)
 }
 
 // Abort cancels a task for an administrator, whatever its upstream says.
@@ -52,7 +54,7 @@ func (g *Gateway) Abort(ctx context.Context, caller *identity.Caller, id a2a.Tas
 	}
 	t, err := g.Head(ctx, caller, id)
 	if err == nil {
-		t, err = g.stop(ctx, t, a2a.TaskStateCanceled, "An administrator cancelled the task.", caller.Name(), func(t *tasks.Task) { t.Aborted = true })
+		t, err = g.endTask(ctx, t, a2a.TaskStateCanceled, "An administrator cancelled the task.", caller.Name(), func(t *tasks.Task) { t.Aborted = true })
 	}
 	if err == nil && t.State != a2a.TaskStateCanceled {
 		return nil, fault.FailedPrecondition.Errorf("the task has already ended: it is %s", StateName(t.State))
@@ -60,12 +62,13 @@ func (g *Gateway) Abort(ctx context.Context, caller *identity.Caller, id a2a.Tas
 	return t, err
 }
 
-// stop ends a task from outside its run, unless it has ended. It returns the task as it then stands.
-func (g *Gateway) stop(ctx context.Context, t *tasks.Task, state a2a.TaskState, why, by string, adjust func(*tasks.Task)) (*tasks.Task, error) {
+// endTask ends a task from outside its run, unless it has already ended. It returns the task's latest head.
+func (g *Gateway) endTask(ctx context.Context, t *tasks.Task, state a2a.TaskState, why, by string, adjust func(*tasks.Task)) (*tasks.Task, error) {
 	for id := t.ID; ; {
 		var err error
 		if t.State.Terminal() {
-			if t, err = g.ledger.Confirmed(ctx, id); t == nil {
+			t, err = g.ledger.Confirmed(ctx, id)
+			if t == nil {
 				return nil, cmp.Or(err, a2a.ErrTaskNotFound)
 			} else if t.State.Terminal() {
 				return t, nil
@@ -76,21 +79,22 @@ func (g *Gateway) stop(ctx context.Context, t *tasks.Task, state a2a.TaskState, 
 		adjust(&after)
 		c := &tasks.Change{Before: t, After: &after, Events: []a2a.Event{status(t, state, why)}}
 		if t.Runner == "" {
-			err = g.hand(ctx, c, nil, by)
+			err = g.commitAndRun(ctx, c, nil, by)
 		} else {
-			err = g.commit(ctx, c, by) // Its runner may be about to learn the upstream's id.
+			err = g.commit(ctx, c, by) // The current runner keeps the task, as it may be about to learn the upstream's task id.
 		}
 		if !errors.Is(err, store.ErrConflict) {
-			return &after, uncertain(err, "the task may or may not have been cancelled, so cancel it again")
+			return &after, explainUnknownOutcome(err, "the task may or may not have been cancelled, so cancel it again")
 		}
-		if t, err = g.ledger.One(ctx, id); t == nil {
+		t, err = g.ledger.GetOne(ctx, id)
+		if t == nil {
 			return nil, cmp.Or(err, a2a.ErrTaskNotFound)
 		}
 	}
 }
 
-// agent returns a task's upstream, and the context under which to call it for the holder of a token.
-func (g *Gateway) agent(ctx context.Context, t *tasks.Task, token *identity.Token) (context.Context, *upstream.Upstream, error) {
+// upstreamFor returns a task's upstream, and the context under which to call it for the holder of a token.
+func (g *Gateway) upstreamFor(ctx context.Context, t *tasks.Task, token *identity.Token) (context.Context, *upstream.Upstream, error) {
 	u := g.config.Catalogue().Upstreams[t.Upstream]
 	if u == nil {
 		return nil, nil, &upstream.Error{Message: "The agent behind this skill is no longer configured."}
@@ -112,18 +116,18 @@ func CallerName(token *identity.Token) string {
 func (g *Gateway) cancelRemote(ctx context.Context, t *tasks.Task, token *identity.Token) error {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	ctx, u, err := g.agent(ctx, t, token)
+	ctx, u, err := g.upstreamFor(ctx, t, token)
 	if err != nil {
 		return err
 	}
 	return u.Agent.Cancel(ctx, t.RemoteTask)
 }
 
-// cancelApprovals withdraws a task's approvals but those in keep, so that nobody is asked for what will not be sent. One
-// that has ended needs nothing, and one that is missed expires.
-func (g *Gateway) cancelApprovals(ctx context.Context, t *tasks.Task, keep map[string]string) {
+// cancelApprovals withdraws a task's approvals, other than those in except, so that nobody is asked to approve a message that
+// will not be sent. Errors are ignored, because an approval that is not withdrawn expires.
+func (g *Gateway) cancelApprovals(ctx context.Context, t *tasks.Task, except map[string]string) {
 	for permission, token := range t.Approvals {
-		if keep[permission] != token {
+		if except[permission] != token {
 			_, _ = g.config.Approvals.CancelApproval(ctx, identity.Gateway(t.Claims.Token), &pdpv1.CancelApprovalRequest{Token: token})
 		}
 	}

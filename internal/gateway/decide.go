@@ -174,8 +174,8 @@ func (g *Gateway) withEveryScope(refusal *pdpv1.Refusal, refused string, skill *
 	return refusal
 }
 
-// act moves t on by the decision for a message, and returns the event that says so.
-func act(t *tasks.Task, d *pdpv1.Decision, message *a2a.SendMessageRequest, state a2a.TaskState) a2a.Event {
+// applyDecision sets the phase of t from the decision on its message, and returns the status event for that.
+func applyDecision(t *tasks.Task, d *pdpv1.Decision, message *a2a.SendMessageRequest, state a2a.TaskState) a2a.Event {
 	switch t.Held = nil; d.GetOutcome() {
 	case pdpv1.Outcome_OUTCOME_GRANTED:
 		t.Phase = tasks.Sending

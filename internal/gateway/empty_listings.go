@@ -18,9 +18,9 @@ import (
 const (
 	// A replica remembers this many callers whose list was empty, in one tenant and in all.
 	maxEmptyPerTenant, maxEmpty = 20, 500
-	// maxEmptyLogs is how many of them it logs in a minute.
+	// maxEmptyLogs is how many empty listings a replica logs in a minute.
 	maxEmptyLogs = 30
-	// maxEmptyReasons bounds the reasons that are kept for one.
+	// maxEmptyReasons bounds the reasons that are kept for one listing.
 	maxEmptyReasons = 8
 )
 
@@ -40,7 +40,7 @@ func (g *Gateway) NoteEmptyListing(ctx context.Context, token *identity.Token) {
 	}
 }
 
-// whyEmpty gives what keeps the published skills from this caller, and then what keeps the others from everyone.
+// whyEmpty returns the reasons why this caller is shown no published skill, and then why other skills are not published.
 func (g *Gateway) whyEmpty(ctx context.Context, token *identity.Token) []string {
 	catalogue, p := g.config.Catalogue(), g.config.Service.Policy()
 	if len(catalogue.Upstreams) == 0 {

@@ -76,7 +76,7 @@ func TestNoChangeBuildsOnAHeadThatAFailoverTookBack(t *testing.T) {
 		confirmed, err := w.other.Get(w.Context(), tasks.Space, key)
 		w.ok(err)
 		change := func() *tasks.Change {
-			before, err := ledger.One(w.Context(), id)
+			before, err := ledger.GetOne(w.Context(), id)
 			w.ok(err)
 			return &tasks.Change{Before: before, After: new(*before)}
 		}

@@ -33,7 +33,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/store"
 )
 
-// Config is what a Gateway stands on. Every field but Permission is required.
+// Config holds a Gateway's dependencies. Every field but Permission and Checked is required.
 type Config struct {
 	Service    *authorize.Service
 	Approvals  *approvalrpc.Service
@@ -59,11 +59,11 @@ type Config struct {
 type Pusher interface {
 	// Check refuses a configuration that could not, or may not, be sent to.
 	Check(ctx context.Context, config *a2a.PushConfig) error
-	// Announce is tasks.Config.Announce.
+	// Announce adds to tx the push notifications for a task's events.
 	Announce(tx *store.Tx, t *tasks.Task, events []a2a.Event) error
 }
 
-// Gateway is one replica's. It is safe for concurrent use. Its methods take a token that Service.AuthenticateToken gave.
+// Gateway serves tasks on one replica. It is safe for concurrent use. Its methods take a token that has been authenticated.
 type Gateway struct {
 	config   Config
 	ledger   *tasks.Ledger
@@ -71,19 +71,21 @@ type Gateway struct {
 	// runner names this replica in the tasks that it works on.
 	runner string
 
-	// life ends when runs and blocking calls must stop, and draining when callers' streams must.
+	// When the replica stops, draining ends first, which ends callers' streams. Then life ends, which stops runs and blocking
+	// calls.
 	life, draining context.Context
 	end, drain     context.CancelCauseFunc
-	// starting orders a run's start against the wait for all runs to end.
+	// starting keeps a run from starting while Run waits for all runs to end.
 	starting sync.RWMutex
 	runs     sync.WaitGroup
-	// unanswered counts what no other replica could take over: blocking calls, and messages that an upstream has yet to answer.
+	// unanswered counts the work that no other replica could take over: blocking calls, and messages that an upstream has not
+	// answered.
 	unanswered atomic.Int64
 
 	empty emptyListings
 }
 
-// New returns a Gateway that holds its lease. It takes over no task, and loses its own, unless Run is called.
+// New returns a Gateway that holds a lease. The caller must call Run, which renews the lease and takes over orphaned tasks.
 func New(ctx context.Context, config Config) (*Gateway, error) {
 	g := &Gateway{config: config, runner: rand.Text(), screener: screen.New(config.Service, config.Inspection, config.Log)}
 	g.ledger = tasks.New(tasks.Config{Store: config.Store, Secrets: config.Secrets, Announce: config.Push.Announce, Now: config.Now})
@@ -134,8 +136,8 @@ func (g *Gateway) OpenPermissions(ctx context.Context, token *identity.Token, na
 	return open, nil
 }
 
-// Skill returns the one with this id, or nil. It is unavailable, and so worth asking for again, if it may be that of an
-// upstream which has not answered yet.
+// Skill returns the skill with this id, or nil. If the id could belong to an upstream that has never answered, the error tells
+// the caller to try again.
 func (g *Gateway) Skill(id string) (*upstream.Skill, error) {
 	catalogue := g.config.Catalogue()
 	skill := catalogue.Skill(id)
@@ -145,23 +147,23 @@ func (g *Gateway) Skill(id string) (*upstream.Skill, error) {
 	return skill, nil
 }
 
-// own returns a task of the caller's. Another's is not found.
-func (g *Gateway) own(ctx context.Context, token *identity.Token, id a2a.TaskID) (*tasks.Task, error) {
+// loadOwnTask returns the head of a task that belongs to the caller. Another caller's task is reported as not found.
+func (g *Gateway) loadOwnTask(ctx context.Context, token *identity.Token, id a2a.TaskID) (*tasks.Task, error) {
 	if id == "" {
 		return nil, invalid("the task's id is missing")
 	}
-	t, err := g.ledger.One(ctx, id)
+	t, err := g.ledger.GetOne(ctx, id)
 	if err != nil || t != nil && t.Owner == tasks.OwnerOf(token) {
 		return t, err
 	}
 	if t != nil {
-		g.refused(ctx, token, id, "the task is another caller's")
+		g.recordRefusal(ctx, token, id, "the task is another caller's")
 	}
 	return nil, a2a.ErrTaskNotFound
 }
 
-// refused records a call that was turned away with no decision. why must hold nothing that the caller wrote.
-func (g *Gateway) refused(ctx context.Context, token *identity.Token, id a2a.TaskID, why string) {
+// recordRefusal audits a call that was refused without a decision. why must hold nothing that the caller wrote.
+func (g *Gateway) recordRefusal(ctx context.Context, token *identity.Token, id a2a.TaskID, why string) {
 	// The call is refused whether or not this can be written.
 	_ = g.config.Service.RecordFor(ctx, token, &pdpv1.AuditRecord{
 		Kind: pdpv1.AuditKind_AUDIT_KIND_TASK, TaskId: string(id), Event: "refused", Detail: why, Caller: identity.GatewayKey,
@@ -172,9 +174,10 @@ func invalid(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", a2a.ErrInvalidParams, fmt.Sprintf(format, args...))
 }
 
-// commit makes a change, and records each transition in it. by is who asked for it, if not the task's owner or upstream.
+// commit stores a change, and audits each change of state in it. by names who asked for it, if not the task's owner or
+// upstream.
 func (g *Gateway) commit(ctx context.Context, c *tasks.Change, by string) error {
-	// A commit that was given up on could stand with no record. The store bounds the wait.
+	// A commit that was cancelled could still be applied, and would then have no audit record. The store bounds the wait.
 	if err := g.ledger.Commit(context.WithoutCancel(ctx), c); err != nil {
 		return err
 	}
@@ -195,7 +198,8 @@ func (g *Gateway) commit(ctx context.Context, c *tasks.Change, by string) error 
 		}))
 	}
 	if err := errors.Join(failures...); err != nil {
-		// The change stands, and its record waits for the journal. Failing would only leave the task with no runner.
+		// The change is stored, and its record is queued for the journal. Returning an error would leave the task with no
+		// runner.
 		g.config.Log.ErrorContext(ctx, "a task's transition could not be recorded", "task", t.ID, "error", err)
 	}
 	return nil

@@ -30,9 +30,9 @@ func (s *submission) inspect(ctx context.Context, t *tasks.Task) (*a2a.SendMessa
 	return req, refusal, err
 }
 
-// reject ends a task for a message that was blocked, of which it keeps only the id.
+// reject ends a task whose message was blocked by inspection. Only the message's id is stored.
 func (s *submission) reject(ctx context.Context, c tasks.Change, refusal *pdpv1.Refusal) error {
-	if s.bare {
+	if s.refusalOnly {
 		s.refusal = refusal
 		return nil
 	}
@@ -40,16 +40,16 @@ func (s *submission) reject(ctx context.Context, c tasks.Change, refusal *pdpv1.
 		c.After.Approvals = c.Before.Approvals // They are withdrawn with the task.
 	}
 	denial := &pdpv1.Decision{Outcome: pdpv1.Outcome_OUTCOME_DENIED, Refusal: refusal}
-	c.Events = []a2a.Event{act(c.After, denial, nil, a2a.TaskStateRejected)}
-	if err := s.hand(ctx, &c, nil, ""); err != nil {
+	c.Events = []a2a.Event{applyDecision(c.After, denial, nil, a2a.TaskStateRejected)}
+	if err := s.commitAndRun(ctx, &c, nil, ""); err != nil {
 		return err
 	}
 	s.change = c
 	return nil
 }
 
-// incoming returns the inspection of the upstream's answer, under the pipeline in force when it was first needed.
-func (r *run) incoming() *screen.Answer {
+// answerInspection returns the inspection of the upstream's answer. It uses the pipeline that was in force at the first call.
+func (r *run) answerInspection() *screen.Answer {
 	if r.answer == nil {
 		r.answer = r.screener.Answer(r.ctx, r.scopeOf(r.task), r.task)
 	}
@@ -58,21 +58,21 @@ func (r *run) incoming() *screen.Answer {
 
 // inspect replaces the events after the first count with those that can now be passed on.
 func (x *translator) inspect(count int) error {
-	ready, err := x.run.incoming().Pass(x.events[count:])
+	ready, err := x.run.answerInspection().Pass(x.events[count:])
 	x.events = append(x.events[:count], ready...)
-	if err != nil && x.run.task.RemoteTask == "" && x.heard.TaskID != "" {
-		// The upstream's task is to be cancelled, which takes its id.
+	if err != nil && x.run.task.RemoteTask == "" && x.remoteIDs.TaskID != "" {
+		// Store the id of the upstream's task, which is needed to cancel that task.
 		return cmp.Or(x.run.change(func(t *tasks.Task) []a2a.Event {
-			t.RemoteTask = x.heard.TaskID
+			t.RemoteTask = x.remoteIDs.TaskID
 			return nil
 		}), err)
 	}
 	return err
 }
 
-// flush stores what inspection need not hold back until the upstream says more.
+// flush stores the events that inspection was holding back and can release without more text from the upstream.
 func (r *run) flush() error {
-	events, err := r.incoming().Flush()
+	events, err := r.answerInspection().Flush()
 	if err != nil || events == nil {
 		return err
 	}

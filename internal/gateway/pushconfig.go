@@ -27,7 +27,8 @@ func (g *Gateway) addPush(ctx context.Context, token *identity.Token, t *tasks.T
 	config.Tenant, config.TaskID, config.ID = "", t.ID, cmp.Or(config.ID, a2a.NewMessageID())
 	call, _ := a2asrv.CallContextFrom(ctx)
 	receiver := tasks.Receiver{PushConfig: config, SetBy: tasks.Claims{Token: token}, Legacy: call != nil && call.ProtocolVersion == a2av0.Version}
-	if t.Push = append(without(t.Push, config.ID), receiver); len(t.Push) > maxPushConfigs || len(config.ID) > maxIDBytes {
+	t.Push = append(without(t.Push, config.ID), receiver)
+	if len(t.Push) > maxPushConfigs || len(config.ID) > maxIDBytes {
 		return nil, invalid("a task can have %d push configurations, with ids of up to %d bytes", maxPushConfigs, maxIDBytes)
 	}
 	return &config, nil
@@ -37,10 +38,10 @@ func without(receivers []tasks.Receiver, id string) []tasks.Receiver {
 	return slices.DeleteFunc(slices.Clone(receivers), func(r tasks.Receiver) bool { return r.ID == id })
 }
 
-// edit changes the head of a task of the caller's.
-func (g *Gateway) edit(ctx context.Context, token *identity.Token, id a2a.TaskID, change func(*tasks.Task) error) error {
+// editTask changes the head of a task that belongs to the caller, and tries again after a conflict.
+func (g *Gateway) editTask(ctx context.Context, token *identity.Token, id a2a.TaskID, change func(*tasks.Task) error) error {
 	for {
-		t, err := g.own(ctx, token, id)
+		t, err := g.loadOwnTask(ctx, token, id)
 		if err != nil {
 			return err
 		}
@@ -56,7 +57,7 @@ func (g *Gateway) edit(ctx context.Context, token *identity.Token, id a2a.TaskID
 
 // SetPush adds or replaces a push configuration of a task of the caller's.
 func (g *Gateway) SetPush(ctx context.Context, token *identity.Token, given *a2a.PushConfig) (config *a2a.PushConfig, err error) {
-	err = g.edit(ctx, token, given.TaskID, func(t *tasks.Task) (err error) {
+	err = g.editTask(ctx, token, given.TaskID, func(t *tasks.Task) (err error) {
 		config, err = g.addPush(ctx, token, t, given)
 		return err
 	})
@@ -65,7 +66,7 @@ func (g *Gateway) SetPush(ctx context.Context, token *identity.Token, given *a2a
 
 // Pushes returns the push configurations of a task of the caller's.
 func (g *Gateway) Pushes(ctx context.Context, token *identity.Token, id a2a.TaskID) ([]*a2a.PushConfig, error) {
-	t, err := g.own(ctx, token, id)
+	t, err := g.loadOwnTask(ctx, token, id)
 	if err != nil {
 		return nil, err
 	}
@@ -76,7 +77,7 @@ func (g *Gateway) Pushes(ctx context.Context, token *identity.Token, id a2a.Task
 	return configs, nil
 }
 
-// Push returns one of them. With no id it is the first, as A2A 0.3 has it.
+// Push returns one push configuration of a task. If id is empty it returns the first, as A2A 0.3 requires.
 func (g *Gateway) Push(ctx context.Context, token *identity.Token, task a2a.TaskID, id string) (*a2a.PushConfig, error) {
 	configs, err := g.Pushes(ctx, token, task)
 	if err != nil {
@@ -89,9 +90,9 @@ func (g *Gateway) Push(ctx context.Context, token *identity.Token, task a2a.Task
 	return configs[i], nil
 }
 
-// DeletePush removes one of them, if it is there.
+// DeletePush removes a push configuration from a task, if the task has it.
 func (g *Gateway) DeletePush(ctx context.Context, token *identity.Token, task a2a.TaskID, id string) error {
-	return g.edit(ctx, token, task, func(t *tasks.Task) error {
+	return g.editTask(ctx, token, task, func(t *tasks.Task) error {
 		t.Push = without(t.Push, id)
 		return nil
 	})

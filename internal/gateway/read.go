@@ -20,14 +20,14 @@ func (g *Gateway) Get(ctx context.Context, token *identity.Token, req *a2a.GetTa
 	if err := checkHistory(req.HistoryLength); err != nil {
 		return nil, err
 	}
-	t, err := g.own(ctx, token, req.ID)
+	t, err := g.loadOwnTask(ctx, token, req.ID)
 	if err != nil {
 		return nil, err
 	}
-	return g.whole(ctx, t, req.HistoryLength)
+	return g.loadFullTask(ctx, t, req.HistoryLength)
 }
 
-func (g *Gateway) whole(ctx context.Context, t *tasks.Task, history *int) (*a2a.Task, error) {
+func (g *Gateway) loadFullTask(ctx context.Context, t *tasks.Task, history *int) (*a2a.Task, error) {
 	view, err := g.ledger.Load(ctx, t)
 	if err != nil {
 		return nil, err
@@ -44,7 +44,7 @@ const (
 
 // List returns a page of the caller's tasks.
 func (g *Gateway) List(ctx context.Context, token *identity.Token, req *a2a.ListTasksRequest) (*a2a.ListTasksResponse, error) {
-	before, valid := placeOf(req.PageToken)
+	before, valid := decodePageToken(req.PageToken)
 	switch {
 	case !valid:
 		return nil, invalid("pageToken is not one that ListTasks gave")
@@ -67,13 +67,14 @@ func (g *Gateway) List(ctx context.Context, token *identity.Token, req *a2a.List
 	res := &a2a.ListTasksResponse{Tasks: []*a2a.Task{}, TotalSize: page.Total, PageSize: q.Size}
 	size := 0
 	for i, t := range page.Tasks {
-		if size += t.Bytes; i > 0 && size > maxPageBytes {
-			page.Next = page.Tasks[i-1].Place()
+		size += t.Bytes
+		if i > 0 && size > maxPageBytes {
+			page.Next = page.Tasks[i-1].ListPosition()
 			break
 		}
-		task, err := g.whole(ctx, t, req.HistoryLength)
+		task, err := g.loadFullTask(ctx, t, req.HistoryLength)
 		if errors.Is(err, a2a.ErrTaskNotFound) || errors.Is(err, secret.ErrSealed) {
-			continue // It is being deleted, or began under a secret that has been dropped.
+			continue // The task is being deleted, or its events are encrypted with a secret that has been dropped.
 		} else if err != nil {
 			return nil, err
 		}
@@ -86,26 +87,26 @@ func (g *Gateway) List(ctx context.Context, token *identity.Token, req *a2a.List
 	return res, nil
 }
 
-func placeOf(pageToken string) (place string, valid bool) {
+func decodePageToken(pageToken string) (place string, valid bool) {
 	decoded, err := base64.RawURLEncoding.DecodeString(pageToken)
 	_, parts := store.Parts(string(decoded))
 	return string(decoded), pageToken == "" || err == nil && len(parts) == 3 && len(decoded) <= store.MaxName
 }
 
-func mayOversee(caller *identity.Caller) error {
+func requireOperator(caller *identity.Caller) error {
 	if caller.Has(identity.Audit) {
 		return nil
 	}
 	return caller.Require(identity.Admin)
 }
 
-// Oversee returns the heads of a page of tasks in an operator's tenants, and the token of the next page. Operators must
+// ListForOperator returns the heads of a page of tasks in an operator's tenants, and the token of the next page. Operators must
 // be shown nothing of a head's Held, Push or Claims.
-func (g *Gateway) Oversee(ctx context.Context, caller *identity.Caller, state a2a.TaskState, size int, pageToken string) ([]*tasks.Task, string, error) {
-	if err := mayOversee(caller); err != nil {
+func (g *Gateway) ListForOperator(ctx context.Context, caller *identity.Caller, state a2a.TaskState, size int, pageToken string) ([]*tasks.Task, string, error) {
+	if err := requireOperator(caller); err != nil {
 		return nil, "", err
 	}
-	before, valid := placeOf(pageToken)
+	before, valid := decodePageToken(pageToken)
 	if !valid {
 		return nil, "", fault.InvalidArgument.Errorf("page_token is not one that ListTasks gave")
 	}
@@ -113,12 +114,12 @@ func (g *Gateway) Oversee(ctx context.Context, caller *identity.Caller, state a2
 	return page.Tasks, base64.RawURLEncoding.EncodeToString([]byte(page.Next)), err
 }
 
-// Head is Oversee for one task.
+// Head returns the head of one task for an operator, under the same rules as ListForOperator.
 func (g *Gateway) Head(ctx context.Context, caller *identity.Caller, id a2a.TaskID) (*tasks.Task, error) {
-	if err := mayOversee(caller); err != nil {
+	if err := requireOperator(caller); err != nil {
 		return nil, err
 	}
-	t, err := g.ledger.One(ctx, id)
+	t, err := g.ledger.GetOne(ctx, id)
 	if err == nil && (t == nil || !caller.Reaches(t.Owner.Tenant)) {
 		return nil, fault.NotFound.Errorf("there is no task with this id that you may see")
 	}

@@ -16,19 +16,21 @@ import (
 	"github.com/agentpdp/agentpdp/internal/gateway/tasks"
 	"github.com/agentpdp/agentpdp/internal/gateway/upstream"
 	"github.com/agentpdp/agentpdp/internal/identity"
+	"github.com/agentpdp/agentpdp/internal/sleep"
 )
 
 const (
-	// maxGathered is the most events that share a commit, and so that wait in memory.
-	maxGathered = 32
-	// fullBatch is the size at which a commit takes no more, so that the store can make it in time.
-	fullBatch = 1 << 20
+	// maxBatchEvents is the most events in one commit. It also bounds the events that wait in memory.
+	maxBatchEvents = 32
+	// maxBatchBytes is the size at which a batch is closed, so that the store can commit it within its timeout.
+	maxBatchBytes = 1 << 20
 )
 
-// send sends the granted message. If the run was taken over, the message may have gone already, so it never goes again.
+// send sends the granted message. A run that took the task over never sends, because the message may have been sent already.
 func (r *run) send() error {
 	message := r.outgoing
-	if r.outgoing = nil; message == nil && r.task.RemoteTask == "" {
+	r.outgoing = nil
+	if message == nil && r.task.RemoteTask == "" {
 		return &upstream.Error{Message: "The replica that was sending this message stopped before the agent answered. " +
 			"The agent may or may not have acted on it, so it has not been sent again."}
 	}
@@ -36,16 +38,16 @@ func (r *run) send() error {
 	if message != nil {
 		r.progressed = time.Now()
 		r.unanswered.Add(1)
-		answered, settle := false, sync.OnceFunc(func() { r.unanswered.Add(-1) })
-		defer settle()
-		err := r.relay(func() { answered = true; settle() }, func(ctx context.Context, agent upstream.Agent) iter.Seq2[a2a.Event, error] {
+		answered, markAnswered := false, sync.OnceFunc(func() { r.unanswered.Add(-1) })
+		defer markAnswered()
+		err := r.relay(func() { answered = true; markAnswered() }, func(ctx context.Context, agent upstream.Agent) iter.Seq2[a2a.Event, error] {
 			return agent.Send(ctx, r.task.RemoteSkill, message)
 		})
 		switch {
-		case !answered && r.task.RemoteTask != "" && declined(err):
-			why, _, _ := r.explain(err)
+		case !answered && r.task.RemoteTask != "" && isMessageRejected(err):
+			why, _, _ := r.explainFailure(err)
 			note = "The agent did not take the message: " + why
-		case err != nil && (!answered || !isPassing(err)):
+		case err != nil && (!answered || !isRetryable(err)):
 			return err
 		case r.task.Phase != tasks.Sending:
 			return nil
@@ -57,41 +59,42 @@ func (r *run) send() error {
 		if t.Phase != tasks.Sending {
 			return nil
 		}
-		if t.Phase = tasks.Following; note == "" {
+		t.Phase = tasks.Following
+		if note == "" {
 			return nil
 		}
 		return []a2a.Event{status(t, a2a.TaskStateWorking, note)}
 	})
 }
 
-// declined reports whether an upstream turned a message away. Its task is none the worse: it may still wait, or have
-// ended well meanwhile.
-func declined(err error) bool {
+// isMessageRejected reports whether an upstream refused a message without failing its task. That task may still be waiting for
+// input, or may have completed.
+func isMessageRejected(err error) bool {
 	return errors.Is(err, a2a.ErrUnsupportedOperation) || errors.Is(err, a2a.ErrInvalidParams) || errors.Is(err, a2a.ErrUnsupportedContentType)
 }
 
-func isPassing(err error) bool {
+func isRetryable(err error) bool {
 	failure, ok := errors.AsType[*upstream.Error](err)
-	return ok && failure.Passing
+	return ok && failure.Retryable
 }
 
-// resume takes the task up from the upstream, after a broken stream or on another replica's behalf.
+// resume follows the upstream's task again, after a stream broke or after this replica took the task over.
 func (r *run) resume() error {
-	for heard, wait := time.Now(), 50*time.Millisecond; r.task.Phase == tasks.Following; wait = min(2*wait, 2*time.Second) {
+	for lastAnswer, wait := time.Now(), 50*time.Millisecond; r.task.Phase == tasks.Following; wait = min(2*wait, 2*time.Second) {
 		reached := false
 		err := r.relay(func() { reached = true }, func(ctx context.Context, agent upstream.Agent) iter.Seq2[a2a.Event, error] {
 			return agent.Follow(ctx, r.task.RemoteTask)
 		})
 		if reached {
-			heard = time.Now()
+			lastAnswer = time.Now()
 		}
 		switch {
-		case err != nil && !isPassing(err):
+		case err != nil && !isRetryable(err):
 			return err
-		case time.Since(heard) > patience:
+		case time.Since(lastAnswer) > upstreamRetryWindow:
 			return &upstream.Error{Message: "The agent stopped answering, so how the task ended is not known.", Cause: err}
 		case r.task.Phase == tasks.Following:
-			if err := pause(r.active, wait); err != nil {
+			if err := sleep.For(r.active, wait); err != nil {
 				return err
 			}
 		}
@@ -104,24 +107,26 @@ type received struct {
 	err   error
 }
 
-// relay stores what one call to the upstream yields, until it ends or the task needs no more. It calls heard at each
-// batch that has been stored.
-func (r *run) relay(heard func(), call func(context.Context, upstream.Agent) iter.Seq2[a2a.Event, error]) error {
+// relay stores the events of one call to the upstream, until the call ends or the task needs no more. It calls onStored after
+// each batch has been stored.
+func (r *run) relay(onStored func(), call func(context.Context, upstream.Agent) iter.Seq2[a2a.Event, error]) error {
 	ctx, hangUp := context.WithCancel(r.ctx)
 	defer hangUp()
-	ctx, u, err := r.agent(ctx, r.task, r.token())
+	ctx, u, err := r.upstreamFor(ctx, r.task, r.token())
 	if err != nil {
 		return err
 	}
-	incoming := pump(ctx, call(ctx, u.Agent))
+	incoming := readAhead(ctx, call(ctx, u.Agent))
 	x := translator{run: r, followUp: r.task.Phase == tasks.Sending && r.task.RemoteTask != ""}
 	halted, giveUp := r.active.Done(), (<-chan time.Time)(nil)
 	timeout := cmp.Or(u.Timeout, upstream.DefaultTimeout)
 	stalled := time.NewTimer(timeout)
 	defer stalled.Stop()
 	for {
-		// A tool's progress does not come as events, so its client keeps the time. An agent may wait long for a person.
-		if stalled.Reset(timeout - time.Since(r.progressed)); u.MCP || r.task.State == a2a.TaskStateAuthRequired {
+		// The MCP client times tool calls itself, since it alone sees their progress. An agent that waits for a person is not
+		// timed.
+		stalled.Reset(timeout - time.Since(r.progressed))
+		if u.MCP || r.task.State == a2a.TaskStateAuthRequired {
 			stalled.Stop()
 		}
 		var batch []a2a.Event
@@ -131,8 +136,8 @@ func (r *run) relay(heard func(), call func(context.Context, upstream.Agent) ite
 			return &upstream.Error{Message: fmt.Sprintf("The agent showed no progress for %v, so the gateway stopped waiting. "+
 				"The agent may have acted on the message.", timeout)}
 		case first, open := <-incoming:
-			batch, ended, err = gather(first, open, incoming)
-		case <-r.incoming().Paused():
+			batch, ended, err = collectBatch(first, open, incoming)
+		case <-r.answerInspection().Paused():
 			if err := r.flush(); err != nil {
 				return err
 			}
@@ -141,19 +146,19 @@ func (r *run) relay(heard func(), call func(context.Context, upstream.Agent) ite
 			if u.MCP || r.task.RemoteTask != "" || r.ctx.Err() != nil {
 				return r.active.Err()
 			}
-			// To cancel the upstream's task, its id must be known.
-			halted, giveUp = nil, time.After(patience)
+			// Wait a little longer for the id of the upstream's task, which is needed to cancel that task.
+			halted, giveUp = nil, time.After(upstreamRetryWindow)
 			continue
 		case <-giveUp:
 			return r.active.Err()
 		}
-		if failure := r.keep(&x, batch, ended && err == nil && ctx.Err() == nil); failure != nil {
+		if failure := r.storeBatch(&x, batch, ended && err == nil && ctx.Err() == nil); failure != nil {
 			return failure
 		}
 		if len(batch) > 0 {
-			heard()
+			onStored()
 		}
-		// A whole task comes again with every new connection, so it counts only if it has changed.
+		// The upstream repeats the whole task on every new connection, so that counts as progress only if it has changed.
 		if len(x.events) > 0 || slices.ContainsFunc(batch, isUpdate) {
 			r.progressed = time.Now()
 		}
@@ -168,9 +173,9 @@ func isUpdate(event a2a.Event) bool {
 	return !whole
 }
 
-// pump reads ahead, so that events that arrive during a commit share the next.
-func pump(ctx context.Context, events iter.Seq2[a2a.Event, error]) <-chan received {
-	incoming := make(chan received, maxGathered)
+// readAhead reads events in a goroutine, so that those that arrive during one commit can be stored together in the next.
+func readAhead(ctx context.Context, events iter.Seq2[a2a.Event, error]) <-chan received {
+	incoming := make(chan received, maxBatchEvents)
 	go func() {
 		defer close(incoming)
 		for event, err := range events {
@@ -187,10 +192,11 @@ func pump(ctx context.Context, events iter.Seq2[a2a.Event, error]) <-chan receiv
 	return incoming
 }
 
-// gather returns next and what else has arrived, and whether the call has ended.
-func gather(next received, open bool, incoming <-chan received) (batch []a2a.Event, ended bool, err error) {
+// collectBatch returns next and any further events that have already arrived, and reports whether the call has ended.
+func collectBatch(next received, open bool, incoming <-chan received) (batch []a2a.Event, ended bool, err error) {
 	for size := 0; open && next.err == nil; {
-		if batch, size = append(batch, next.event), size+tasks.Weight(next.event); len(batch) == maxGathered || size >= fullBatch {
+		batch, size = append(batch, next.event), size+tasks.EstimateSize(next.event)
+		if len(batch) == maxBatchEvents || size >= maxBatchBytes {
 			return batch, false, nil
 		}
 		select {
@@ -202,29 +208,31 @@ func gather(next received, open bool, incoming <-chan received) (batch []a2a.Eve
 	return batch, true, next.err
 }
 
-// keep stores what a batch of the upstream's events says. ended is whether the upstream has said all that it meant to.
-func (r *run) keep(x *translator, batch []a2a.Event, ended bool) error {
-	news, err := x.translate(batch, ended)
-	if err != nil || len(news.events) == 0 && news.remote == (a2a.TaskInfo{}) {
+// storeBatch translates and stores a batch of the upstream's events. ended says that the call has finished without an error.
+func (r *run) storeBatch(x *translator, batch []a2a.Event, ended bool) error {
+	translation, err := x.translate(batch, ended)
+	if err != nil || len(translation.events) == 0 && translation.remote == (a2a.TaskInfo{}) {
 		return err
 	}
 	finished := false
 	err = r.change(func(t *tasks.Task) []a2a.Event {
-		t.RemoteTask, t.RemoteContext = cmp.Or(t.RemoteTask, news.remote.TaskID), cmp.Or(news.remote.ContextID, t.RemoteContext)
-		if finished = !t.State.Terminal() && news.state.Terminal(); t.State.Terminal() {
+		t.RemoteTask, t.RemoteContext = cmp.Or(t.RemoteTask, translation.remote.TaskID), cmp.Or(translation.remote.ContextID, t.RemoteContext)
+		finished = !t.State.Terminal() && translation.state.Terminal()
+		if t.State.Terminal() {
 			return nil
 		}
-		if t.Direct = news.direct; final(news.state) {
+		t.Direct = translation.direct
+		if endsStream(translation.state) {
 			t.Phase = tasks.Idle
 		} else if t.RemoteTask != "" {
 			t.Phase = tasks.Following
 		}
-		return news.events
+		return translation.events
 	})
 	if err == nil && finished {
-		// The transition is on the trail whatever comes of this.
+		// The error is ignored, because the change of state has already been audited.
 		_, _ = r.config.Service.ReportOutcome(r.ctx, identity.Gateway(nil), &pdpv1.ReportOutcomeRequest{
-			DecisionId: r.task.Decision, Succeeded: new(news.state == a2a.TaskStateCompleted),
+			DecisionId: r.task.Decision, Succeeded: new(translation.state == a2a.TaskStateCompleted),
 		})
 	}
 	return err

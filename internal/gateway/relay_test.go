@@ -13,7 +13,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/inspect"
 )
 
-func broke() error { return &upstream.Error{Message: "The connection broke.", Passing: true} }
+func broke() error { return &upstream.Error{Message: "The connection broke.", Retryable: true} }
 
 func TestWholeTasksAmongUpdatesAddOnlyWhatIsNew(t *testing.T) {
 	each(t, func(w *world) {

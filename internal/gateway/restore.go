@@ -8,9 +8,9 @@ import (
 	"github.com/agentpdp/agentpdp/internal/gateway/tasks"
 )
 
-// FailOpenTasks ends every open task of a store that has been restored and that nobody serves from, and counts them. Each
-// may have gone further than the store knows. It calls no upstream: the first replica to start tells them, and sends the
-// push notifications. Of config it needs Service, Store, Secrets, Push, Now and Log.
+// FailOpenTasks fails every open task in a store that has been restored from a backup, and returns their number. Each may have
+// gone further than the backup shows. No replica may be serving from the store. The first replica to start cancels the
+// upstreams' tasks and sends the push notifications. Only Service, Store, Secrets, Push, Now and Log are needed in config.
 func FailOpenTasks(ctx context.Context, config Config, by string) (failed int, err error) {
 	const why = "The server was restored from a backup, so what became of this task is not known."
 	g := &Gateway{config: config}
@@ -26,13 +26,14 @@ func FailOpenTasks(ctx context.Context, config Config, by string) (failed int, e
 			}
 			after := *t
 			abandon(&after)
-			after.Runner = by // It has no lease, so what is left to withdraw is taken over at once.
+			after.Runner = by // This runner has no lease, so the first replica to start takes the task over.
 			if err := g.commit(ctx, &tasks.Change{Before: t, After: &after, Events: []a2a.Event{status(t, a2a.TaskStateFailed, why)}}, by); err != nil {
 				return failed, err
 			}
 			failed++
 		}
-		if query.Before = page.Next; page.Next == "" {
+		query.Before = page.Next
+		if page.Next == "" {
 			return failed, nil
 		}
 	}

@@ -19,7 +19,7 @@ import (
 
 const notSent = "The store did not confirm the last message, so it was not sent to the agent. Send it again."
 
-// acknowledge marks a held message as one that its caller has not been refused. It closes done when that is stored.
+// acknowledge clears Tentative, once the held message's commit has been confirmed. It closes done when it returns.
 func (r *run) acknowledge(done chan<- struct{}) error {
 	defer close(done)
 	return r.change(func(t *tasks.Task) []a2a.Event {
@@ -50,26 +50,26 @@ func (r *run) dropTentative() error {
 		"Send it again, with a new messageId and no taskId."}
 }
 
-// retract takes back a message whose commit was not confirmed. It returns errSuperseded if that leaves the run nothing to do.
+// retract undoes a message whose commit was not confirmed. It returns errSuperseded if the task is then no longer this run's.
 func (r *run) retract(c *tasks.Change) error {
-	stands := func(t *tasks.Task) bool {
-		return continues(c.After, t) && t.Turn == c.After.Turn && !t.State.Terminal()
+	isStillStored := func(t *tasks.Task) bool {
+		return isSameRun(c.After, t) && t.Turn == c.After.Turn && !t.State.Terminal()
 	}
-	return r.persist(func() error {
+	return r.retryWhileUnavailable(func() error {
 		for {
 			// This does not wait for the store to recover, so that the message is gone before the caller's retry can succeed.
 			t, err := r.ledger.Applied(r.ctx, c)
-			if err == nil && stands(t) {
-				err = r.commit(r.ctx, undoing(c, t), "")
+			if err == nil && isStillStored(t) {
+				err = r.commit(r.ctx, undoChange(c, t), "")
 			}
 			if err == nil {
-				t, err = r.ledger.Settle(r.ctx, c)
+				t, err = r.ledger.ResolveUnconfirmed(r.ctx, c)
 			}
 			switch {
-			case errors.Is(err, store.ErrConflict) || err == nil && stands(t):
+			case errors.Is(err, store.ErrConflict) || err == nil && isStillStored(t):
 			case err != nil:
 				return err
-			case !continues(c.After, t):
+			case !isSameRun(c.After, t):
 				return errSuperseded
 			default:
 				r.task = t
@@ -79,8 +79,9 @@ func (r *run) retract(c *tasks.Change) error {
 	})
 }
 
-// undoing returns the change that takes back c's message from the head t. A new task fails, and any other waits as it did.
-func undoing(c *tasks.Change, t *tasks.Task) *tasks.Change {
+// undoChange returns the change that removes c's message from the head t. A new task fails, and an older one goes back to
+// waiting.
+func undoChange(c *tasks.Change, t *tasks.Task) *tasks.Change {
 	after, state := *t, a2a.TaskStateFailed
 	after.Phase, after.Held, after.Approvals, after.Awaited, after.Tentative = tasks.Idle, nil, nil, "", false
 	if was := c.Before; was != nil {
@@ -90,8 +91,8 @@ func undoing(c *tasks.Change, t *tasks.Task) *tasks.Change {
 	return &tasks.Change{Before: t, After: &after, Events: []a2a.Event{status(t, state, notSent)}, Released: c.Message, ByRunner: true}
 }
 
-// uncertain gives a failure of the store words of its own, because the usual ones say that nothing happened.
-func uncertain(err error, format string, args ...any) error {
+// explainUnknownOutcome replaces the message of a store outage, because the usual message says that nothing was done.
+func explainUnknownOutcome(err error, format string, args ...any) error {
 	if !errors.Is(err, store.ErrUnavailable) {
 		return err
 	}

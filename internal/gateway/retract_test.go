@@ -35,7 +35,7 @@ func (w *world) refusedThenRetracted(req *a2a.SendMessageRequest) (task *a2a.Tas
 
 func (w *world) latest() a2a.TaskID {
 	w.Helper()
-	heads, _, err := w.Oversee(w.Context(), operator, "", 1, "")
+	heads, _, err := w.ListForOperator(w.Context(), operator, "", 1, "")
 	w.ok(err)
 	return heads[0].ID
 }
@@ -103,13 +103,13 @@ func TestACommitThatArrivesAfterItsRefusalIsKeptOut(t *testing.T) {
 	each(t, func(w *world) {
 		id, _ := w.begin(input)
 		ledger := tasks.New(tasks.Config{Store: w.store, Secrets: ring(), Now: w.now})
-		waiting, err := ledger.One(w.Context(), id)
+		waiting, err := ledger.GetOne(w.Context(), id)
 		w.ok(err)
 		fresh := &tasks.Task{ID: "late", Claims: tasks.Claims{Token: w.token}}
 		for _, c := range []*tasks.Change{{After: fresh}, {Before: waiting, After: new(*waiting), Events: []a2a.Event{message("late").Message}}} {
 			w.store.lost.Store(1)
 			w.is(ledger.Commit(w.Context(), c), store.ErrUnavailable)
-			head, err := ledger.Settle(w.Context(), c)
+			head, err := ledger.ResolveUnconfirmed(w.Context(), c)
 			same(w, "the settled change", []any{head == nil, err}, []any{true, nil})
 			w.is(ledger.Commit(w.Context(), c), store.ErrConflict)
 		}

@@ -16,10 +16,12 @@ import (
 	"github.com/agentpdp/agentpdp/internal/gateway/tasks"
 	"github.com/agentpdp/agentpdp/internal/gateway/upstream"
 	"github.com/agentpdp/agentpdp/internal/identity"
+	"github.com/agentpdp/agentpdp/internal/sleep"
 	"github.com/agentpdp/agentpdp/internal/store"
 )
 
-// run is this replica's work on one turn of a task. It outlives the call that began it.
+// run is this replica's work on one turn of a task: one message from the caller, and the upstream's answer. It outlives the
+// call that began it.
 type run struct {
 	*Gateway
 	// task is the latest head that the run knows. Only the run's own goroutine uses it.
@@ -32,15 +34,17 @@ type run struct {
 	// bearer is the token that began this turn. It is never stored, so a run that was taken over has none.
 	bearer identity.Bearer
 
-	// ctx ends when the task is no longer this run's, and active when it is only to be withdrawn.
+	// ctx ends when another run takes the task. active also ends when the task is cancelled, and only withdrawing is left to
+	// do.
 	ctx, active context.Context
 	quit, halt  context.CancelFunc
 }
 
 var errSuperseded = errors.New("the task has passed to another run")
 
-// hand commits a change that makes this replica the task's runner, unless it leaves the task idle, and starts the run.
-func (g *Gateway) hand(ctx context.Context, c *tasks.Change, outgoing *a2a.SendMessageRequest, by string) error {
+// commitAndRun commits a change that makes this replica the task's runner, and starts the run. A change that leaves the task
+// idle is only committed.
+func (g *Gateway) commitAndRun(ctx context.Context, c *tasks.Change, outgoing *a2a.SendMessageRequest, by string) error {
 	if c.After.Phase == tasks.Idle {
 		return g.commit(ctx, c, by)
 	}
@@ -58,21 +62,21 @@ func (g *Gateway) hand(ctx context.Context, c *tasks.Change, outgoing *a2a.SendM
 	}
 	r.ctx, r.quit = context.WithCancel(trace.ContextWithSpanContext(g.life, trace.SpanContextFromContext(ctx)))
 	r.active, r.halt = context.WithCancel(r.ctx)
-	disturbed := g.ledger.Disturbed(r.ctx, c.After.ID)
+	changedByOthers := g.ledger.WatchOutsideChanges(r.ctx, c.After.ID)
 
-	// A caller who hangs up must not leave a task that is stored, and that nobody runs.
+	// The commit uses the run's context, so that a caller who disconnects cannot leave a stored task with no runner.
 	err := g.commit(r.ctx, c, by)
-	unsure := errors.Is(err, store.ErrUnavailable)
-	if err != nil && !unsure {
+	unconfirmed := errors.Is(err, store.ErrUnavailable)
+	if err != nil && !unconfirmed {
 		r.quit()
 		return err
 	}
 	begin, acknowledged := func() error { return nil }, make(chan struct{})
 	switch {
-	case unsure && toSend:
+	case unconfirmed && toSend:
 		begin = func() error { return r.retract(c) }
-	case unsure:
-		begin = func() error { return r.persist(func() error { return g.commit(r.ctx, c, by) }) }
+	case unconfirmed:
+		begin = func() error { return r.retryWhileUnavailable(func() error { return g.commit(r.ctx, c, by) }) }
 	case toSend && c.After.Tentative:
 		begin = func() error { return r.acknowledge(acknowledged) }
 		defer awaitAcknowledgement(acknowledged)
@@ -82,37 +86,37 @@ func (g *Gateway) hand(ctx context.Context, c *tasks.Change, outgoing *a2a.SendM
 	g.runs.Go(func() {
 		defer r.quit()
 		if begin() == nil {
-			go r.watch(disturbed, c.After)
+			go r.watchForOutsideChanges(changedByOthers, c.After)
 			r.work()
 		}
 	})
 	return err
 }
 
-// token returns the caller's, with the text that a head loses when it is read again from the store.
+// token returns the caller's token with its bearer text, which is never stored with the task.
 func (r *run) token() *identity.Token {
 	token := *r.task.Claims.Token
 	token.Bearer = r.bearer
 	return &token
 }
 
-// watch ends the run's contexts when someone else changes the task.
-func (r *run) watch(disturbed <-chan struct{}, began *tasks.Task) {
+// watchForOutsideChanges ends the run's contexts when another run takes the task over or someone cancels it.
+func (r *run) watchForOutsideChanges(changedByOthers <-chan struct{}, began *tasks.Task) {
 	for {
 		select {
 		case <-r.ctx.Done():
 			return
-		case <-disturbed:
+		case <-changedByOthers:
 		}
 		var t *tasks.Task
-		err := r.persist(func() (err error) {
-			// Neither of these can be undone, and nobody takes over from a runner that lives.
-			if t, err = r.ledger.One(r.ctx, began.ID); err == nil && (!continues(began, t) || t.Phase == tasks.Withdrawing) {
+		err := r.retryWhileUnavailable(func() (err error) {
+			// Stopping a run cannot be undone, and no replica takes over from a live runner, so confirm the read first.
+			if t, err = r.ledger.GetOne(r.ctx, began.ID); err == nil && (!isSameRun(began, t) || t.Phase == tasks.Withdrawing) {
 				t, err = r.ledger.Confirmed(r.ctx, began.ID)
 			}
 			return err
 		})
-		if err == nil && !continues(began, t) {
+		if err == nil && !isSameRun(began, t) {
 			r.quit()
 		} else if err == nil && t.Phase == tasks.Withdrawing {
 			r.halt()
@@ -120,8 +124,8 @@ func (r *run) watch(disturbed <-chan struct{}, began *tasks.Task) {
 	}
 }
 
-// continues reports whether a later head is still that of the same run.
-func continues(earlier, later *tasks.Task) bool {
+// isSameRun reports whether a later head of a task still belongs to the same run as an earlier one.
+func isSameRun(earlier, later *tasks.Task) bool {
 	return later != nil && later.Runner == earlier.Runner && later.Run == earlier.Run
 }
 
@@ -129,7 +133,7 @@ func (r *run) work() {
 	for r.task.Phase != tasks.Idle && r.ctx.Err() == nil {
 		var err error
 		switch r.task.Phase {
-		case tasks.Awaiting, tasks.Stale:
+		case tasks.Awaiting, tasks.NeedsFreshToken:
 			err = r.await()
 		case tasks.Sending:
 			err = r.send()
@@ -145,7 +149,7 @@ func (r *run) work() {
 		case r.active.Err() != nil && r.task.Phase != tasks.Withdrawing:
 			err = r.reload()
 		default:
-			err = r.fail(err)
+			err = r.failTask(err)
 		}
 		if err != nil {
 			if r.ctx.Err() == nil && !errors.Is(err, errSuperseded) {
@@ -156,39 +160,30 @@ func (r *run) work() {
 	}
 }
 
-// passing reports whether the PDP itself will get over an error.
-func passing(err error) bool {
+// isTemporary reports whether err is an outage of the store, the audit trail or the service, and so worth a retry.
+func isTemporary(err error) bool {
 	return errors.Is(err, store.ErrUnavailable) || errors.Is(err, audit.ErrUnwritable) || fault.KindOf(err) == fault.Unavailable
 }
 
-// persist tries until the PDP is no longer unavailable. A task waits out an outage of any length.
-func (r *run) persist(try func() error) error {
+// retryWhileUnavailable calls try until its error is not temporary or the run ends. A task survives an outage of any length.
+func (r *run) retryWhileUnavailable(try func() error) error {
 	for {
-		if err := try(); !passing(err) {
+		if err := try(); !isTemporary(err) {
 			return err
 		}
-		if err := pause(r.ctx, 500*time.Millisecond); err != nil {
+		if err := sleep.For(r.ctx, 500*time.Millisecond); err != nil {
 			return err
 		}
-	}
-}
-
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
 	}
 }
 
 func (r *run) reload() error {
-	return r.persist(func() error {
+	return r.retryWhileUnavailable(func() error {
 		t, err := r.ledger.Confirmed(r.ctx, r.task.ID)
 		if err != nil {
 			return err
 		}
-		if !continues(r.task, t) {
+		if !isSameRun(r.task, t) {
 			return errSuperseded
 		}
 		r.task = t
@@ -196,13 +191,13 @@ func (r *run) reload() error {
 	})
 }
 
-// change commits what edit makes of a copy of the head, again if someone else's change comes between. That can have
-// ended the task, so edit must look.
+// change applies edit to a copy of the head and commits it. After a conflict it reloads the head and calls edit again, so edit
+// must check whether the task has ended meanwhile.
 func (r *run) change(edit func(*tasks.Task) []a2a.Event) error {
 	for {
 		after := *r.task
 		c := &tasks.Change{Before: r.task, After: &after, Events: edit(&after), ByRunner: true}
-		err := r.persist(func() error { return r.commit(r.ctx, c, "") })
+		err := r.retryWhileUnavailable(func() error { return r.commit(r.ctx, c, "") })
 		if err == nil {
 			r.task = &after
 			return nil
@@ -216,8 +211,8 @@ func (r *run) change(edit func(*tasks.Task) []a2a.Event) error {
 	}
 }
 
-// explain is screen.Answer.Failure for any error.
-func (r *run) explain(cause error) (why, logged string, rest []a2a.Event) {
+// explainFailure returns the text of an error for the caller and for the log, and any events that inspection now releases.
+func (r *run) explainFailure(cause error) (why, logged string, rest []a2a.Event) {
 	why = "The gateway failed, and its log says why."
 	if failure, ok := errors.AsType[*upstream.Error](cause); ok {
 		why, cause = failure.Message, cmp.Or(failure.Cause, cause)
@@ -227,12 +222,12 @@ func (r *run) explain(cause error) (why, logged string, rest []a2a.Event) {
 	if remote := string(r.task.RemoteTask); len(remote) >= 8 { // A shorter id could be any word.
 		why = strings.ReplaceAll(why, remote, string(r.task.ID))
 	}
-	return r.incoming().Failure(why, cause)
+	return r.answerInspection().Failure(why, cause)
 }
 
-// fail ends the task, saying why.
-func (r *run) fail(cause error) error {
-	why, logged, rest := r.explain(cause)
+// failTask ends the task, saying why.
+func (r *run) failTask(cause error) error {
+	why, logged, rest := r.explainFailure(cause)
 	r.config.Log.WarnContext(r.ctx, "a task failed", "task", r.task.ID, "upstream", r.task.Upstream, "error", logged)
 	end := func(t *tasks.Task) []a2a.Event {
 		if t.State.Terminal() {
@@ -245,37 +240,38 @@ func (r *run) fail(cause error) error {
 	if err := r.change(end); !errors.Is(err, tasks.ErrTooLarge) {
 		return err
 	}
-	rest = nil // There is always room for the last word alone.
+	rest = nil // A task that is full still has room for its final status alone.
 	return r.change(end)
 }
 
-// patience is how long a run goes on trying an upstream that cannot be reached.
-const patience = 10 * time.Second
+// upstreamRetryWindow is how long a run goes on trying an upstream that cannot be reached.
+const upstreamRetryWindow = 10 * time.Second
 
-// withdraw cancels what a task that has ended has left open elsewhere.
+// withdraw cancels the approvals and the upstream's task of a task that has ended here.
 func (r *run) withdraw() error {
 	r.cancelApprovals(r.ctx, r.task, nil)
-	ctx, untold := r.ctx, false
+	ctx, cancelUndelivered := r.ctx, false
 	if r.task.Aborted {
 		ctx = upstream.ForOperator(ctx)
 	}
-	for deadline := time.Now().Add(6 * patience); r.task.RemoteTask != ""; {
+	for deadline := time.Now().Add(6 * upstreamRetryWindow); r.task.RemoteTask != ""; {
 		err := r.cancelRemote(ctx, r.task, r.token())
 		failure, refused := errors.AsType[*upstream.Error](err)
 		if err == nil || errors.Is(err, a2a.ErrTaskNotCancelable) || errors.Is(err, a2a.ErrTaskNotFound) {
 			break
 		}
-		if untold = refused && !failure.Passing || time.Now().After(deadline); untold {
+		cancelUndelivered = refused && !failure.Retryable || time.Now().After(deadline)
+		if cancelUndelivered {
 			r.config.Log.WarnContext(r.ctx, "an upstream could not be told to cancel", "task", r.task.ID, "upstream", r.task.Upstream,
-				"error", r.incoming().Loggable(err))
+				"error", r.answerInspection().Loggable(err))
 			break
 		}
-		if err := pause(r.ctx, time.Second); err != nil {
+		if err := sleep.For(r.ctx, time.Second); err != nil {
 			return err
 		}
 	}
 	return r.change(func(t *tasks.Task) []a2a.Event {
-		t.Phase, t.Approvals, t.Untold = tasks.Idle, nil, untold
+		t.Phase, t.Approvals, t.CancelUndelivered = tasks.Idle, nil, cancelUndelivered
 		return nil
 	})
 }

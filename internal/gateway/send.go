@@ -19,37 +19,37 @@ func (g *Gateway) Send(ctx context.Context, token *identity.Token, req *a2a.Send
 	g.unanswered.Add(1)
 	defer g.unanswered.Add(-1)
 	s := submission{Gateway: g, token: token, req: req}
-	view, err := s.view(ctx)
+	view, err := s.submitAndLoad(ctx)
 	if err != nil {
 		return nil, err
 	}
 	if req.Config == nil || !req.Config.ReturnImmediately {
-		if err := g.settle(ctx, token, s.change.After, view); err != nil {
+		if err := g.waitForResult(ctx, token, s.change.After, view); err != nil {
 			return nil, err
 		}
 	}
 	answer, err := s.answer(ctx, view)
-	return answer, interrupted(err, s.change.After)
+	return answer, explainInterruption(err, s.change.After)
 }
 
-// Call is Send for a caller who cannot come back to a task that waits for approval. Unless the message is granted there
-// is only its refusal. If ctx ends first, or the replica can wait no longer, the task is returned as it stands.
+// Call is like Send, for a caller who cannot come back to a task that waits for approval. A message that is not granted gives
+// a refusal and no task. If ctx ends first, or the replica is stopping, the task is returned in its current state.
 func (g *Gateway) Call(ctx context.Context, token *identity.Token, req *a2a.SendMessageRequest) (*a2a.Task, *pdpv1.Refusal, error) {
 	g.unanswered.Add(1)
 	defer g.unanswered.Add(-1)
-	s := submission{Gateway: g, token: token, req: req, bare: true}
-	view, err := s.view(ctx)
+	s := submission{Gateway: g, token: token, req: req, refusalOnly: true}
+	view, err := s.submitAndLoad(ctx)
 	if err != nil || s.refusal != nil {
 		return nil, s.refusal, err
 	}
-	if err := g.settle(ctx, token, s.change.After, view); err != nil && ctx.Err() == nil && !passing(err) {
+	if err := g.waitForResult(ctx, token, s.change.After, view); err != nil && ctx.Err() == nil && !isTemporary(err) {
 		return nil, nil, err
 	}
 	return view.Snapshot(nil), nil, nil
 }
 
-// view submits the message, and returns its task as that leaves it.
-func (s *submission) view(ctx context.Context) (*tasks.View, error) {
+// submitAndLoad submits the message, and returns the full task as it is right afterwards.
+func (s *submission) submitAndLoad(ctx context.Context) (*tasks.View, error) {
 	if err := checkHistory(s.history()); err != nil {
 		return nil, err
 	}
@@ -62,15 +62,16 @@ func (s *submission) view(ctx context.Context) (*tasks.View, error) {
 		return view, nil
 	}
 	view, err := s.ledger.Load(ctx, s.change.After)
-	return view, interrupted(err, s.change.After)
+	return view, explainInterruption(err, s.change.After)
 }
 
-// interrupted words an error that comes after a task has taken its message, so that the caller does not send it again.
-func interrupted(err error, t *tasks.Task) error {
-	return uncertain(err, goesOn, t.ID)
+// explainInterruption rewrites a store outage that comes after a message was accepted, so that the caller does not send it
+// again.
+func explainInterruption(err error, t *tasks.Task) error {
+	return explainUnknownOutcome(err, taskContinuesFormat, t.ID)
 }
 
-const goesOn = "the task %s goes on and may have run, so get it or subscribe to it, and do not send its message anew"
+const taskContinuesFormat = "the task %s goes on and may have run, so get it or subscribe to it, and do not send its message anew"
 
 func (s *submission) history() *int {
 	if s.req.Config == nil {
@@ -86,11 +87,11 @@ func checkHistory(length *int) error {
 	return nil
 }
 
-// answer returns the task or, if its upstream answered with only a message, that.
+// answer returns the task, or only the upstream's message if the upstream answered without a task.
 func (s *submission) answer(ctx context.Context, view *tasks.View) (a2a.SendMessageResult, error) {
 	task := view.Snapshot(s.history())
 	if reply := task.Status.Message; task.Status.State == a2a.TaskStateCompleted && reply != nil && len(task.Artifacts) == 0 && s.req.Message.TaskID == "" {
-		t, err := s.ledger.One(ctx, task.ID)
+		t, err := s.ledger.GetOne(ctx, task.ID)
 		if err != nil {
 			return nil, err
 		}
@@ -103,39 +104,42 @@ func (s *submission) answer(ctx context.Context, view *tasks.View) (a2a.SendMess
 	return task, nil
 }
 
-// settle brings view up to date until the task has ended or needs something.
-func (g *Gateway) settle(ctx context.Context, token *identity.Token, t *tasks.Task, view *tasks.View) error {
-	settled := func() bool {
-		return final(view.Task.Status.State) || view.Task.Status.State == a2a.TaskStateAuthRequired
+// waitForResult applies new events to view until the task has ended, or needs input or authorization.
+func (g *Gateway) waitForResult(ctx context.Context, token *identity.Token, t *tasks.Task, view *tasks.View) error {
+	hasResult := func() bool {
+		return endsStream(view.Task.Status.State) || view.Task.Status.State == a2a.TaskStateAuthRequired
 	}
-	if settled() {
+	if hasResult() {
 		return nil
 	}
 	for events, err := range g.follow(ctx, g.life, token, t) {
-		if view.Apply(events...); err != nil || settled() {
+		view.Apply(events...)
+		if err != nil || hasResult() {
 			return err
 		}
 	}
 	return nil
 }
 
-// final reports whether a stream ends at a state. One that waits for authorization stays open.
-func final(state a2a.TaskState) bool { return state.Terminal() || state == a2a.TaskStateInputRequired }
+// endsStream reports whether a caller's stream ends at this state. A stream stays open while its task waits for authorization.
+func endsStream(state a2a.TaskState) bool {
+	return state.Terminal() || state == a2a.TaskStateInputRequired
+}
 
-// follow yields a task's events after a head, for as long as the caller is not revoked and serving has not ended.
+// follow yields the events that come after the head t, until the caller is revoked or serving ends.
 func (g *Gateway) follow(ctx, serving context.Context, token *identity.Token, t *tasks.Task) iter.Seq2[[]a2a.Event, error] {
 	return func(yield func([]a2a.Event, error) bool) {
 		ctx, cancel := context.WithCancelCause(ctx)
 		defer cancel(nil)
-		defer context.AfterFunc(serving, func() { cancel(fault.Unavailable.Errorf("the server is stopping; "+goesOn, t.ID)) })()
+		defer context.AfterFunc(serving, func() { cancel(fault.Unavailable.Errorf("the server is stopping; "+taskContinuesFormat, t.ID)) })()
 		for events, err := range g.ledger.Follow(ctx, t) {
 			if err != nil && ctx.Err() != nil {
-				err = context.Cause(ctx) // A read that this cut short is no outage of the store.
+				err = context.Cause(ctx) // A read that was cancelled must not be reported as an outage of the store.
 			}
 			if revoked, unknown := g.config.Service.Revoked(token); err == nil && (revoked || unknown != nil) {
 				events, err = nil, fmt.Errorf("%w: access has been revoked, or can no longer be confirmed; the task %s may have run", a2a.ErrUnauthorized, t.ID)
 			}
-			if !yield(events, interrupted(err, t)) || err != nil {
+			if !yield(events, explainInterruption(err, t)) || err != nil {
 				return
 			}
 		}
@@ -145,35 +149,38 @@ func (g *Gateway) follow(ctx, serving context.Context, token *identity.Token, t 
 // replyWindow is how long a stream waits to learn whether its upstream answers with a task or with only a message.
 const replyWindow = 250 * time.Millisecond
 
-// Stream is Send that yields the task, and then its changes.
+// Stream is like Send, but yields the task and then its updates.
 func (g *Gateway) Stream(ctx context.Context, token *identity.Token, req *a2a.SendMessageRequest) iter.Seq2[a2a.Event, error] {
 	return func(yield func(a2a.Event, error) bool) {
 		s := submission{Gateway: g, token: token, req: req}
-		view, err := s.view(ctx)
+		view, err := s.submitAndLoad(ctx)
 		if err != nil {
 			yield(nil, err)
 			return
 		}
 		t := s.change.After
 		if t.Batches == 1 && t.Phase == tasks.Sending || t.Direct {
-			if reply := s.reply(ctx, t); reply != nil {
+			if reply := s.directReply(ctx, t); reply != nil {
 				yield(reply, nil)
 				return
 			}
 		}
-		g.stream(ctx, token, t, view.Snapshot(s.history()), yield)
+		if yield(view.Snapshot(s.history()), nil) && !endsStream(t.State) {
+			g.yieldUpdates(ctx, token, t, endsStream, yield)
+		}
 	}
 }
 
-// reply returns the upstream's answer if that comes soon and is only a message.
-func (s *submission) reply(ctx context.Context, t *tasks.Task) *a2a.Message {
+// directReply returns the upstream's answer if it is a message with no task and arrives within replyWindow, or else nil.
+func (s *submission) directReply(ctx context.Context, t *tasks.Task) *a2a.Message {
 	if !t.Direct {
 		soon, cancel := context.WithTimeout(ctx, replyWindow)
 		defer cancel()
 		for range s.ledger.Follow(soon, t) {
 			break
 		}
-		if t, _ = s.ledger.One(ctx, t.ID); t == nil || !t.Direct {
+		t, _ = s.ledger.GetOne(ctx, t.ID)
+		if t == nil || !t.Direct {
 			return nil
 		}
 	}
@@ -189,7 +196,7 @@ func (s *submission) reply(ctx context.Context, t *tasks.Task) *a2a.Message {
 // Subscribe yields a task that has not ended, and then its changes.
 func (g *Gateway) Subscribe(ctx context.Context, token *identity.Token, id a2a.TaskID) iter.Seq2[a2a.Event, error] {
 	return func(yield func(a2a.Event, error) bool) {
-		t, err := g.own(ctx, token, id)
+		t, err := g.loadOwnTask(ctx, token, id)
 		if err == nil && t.State.Terminal() {
 			err = fmt.Errorf("%w: the task has ended", a2a.ErrUnsupportedOperation)
 		}
@@ -200,19 +207,13 @@ func (g *Gateway) Subscribe(ctx context.Context, token *identity.Token, id a2a.T
 		if err != nil {
 			yield(nil, err)
 		} else if yield(view.Snapshot(nil), nil) {
-			g.changes(ctx, token, t, a2a.TaskState.Terminal, yield)
+			g.yieldUpdates(ctx, token, t, a2a.TaskState.Terminal, yield)
 		}
 	}
 }
 
-func (g *Gateway) stream(ctx context.Context, token *identity.Token, t *tasks.Task, first *a2a.Task, yield func(a2a.Event, error) bool) {
-	if yield(first, nil) && !final(t.State) {
-		g.changes(ctx, token, t, final, yield)
-	}
-}
-
-// changes yields a task's updates after a head, up to the first that puts it in a last state.
-func (g *Gateway) changes(ctx context.Context, token *identity.Token, t *tasks.Task, last func(a2a.TaskState) bool, yield func(a2a.Event, error) bool) {
+// yieldUpdates yields the updates that come after the head t, up to the first whose state satisfies last.
+func (g *Gateway) yieldUpdates(ctx context.Context, token *identity.Token, t *tasks.Task, last func(a2a.TaskState) bool, yield func(a2a.Event, error) bool) {
 	for events, err := range g.follow(ctx, g.draining, token, t) {
 		if err != nil {
 			yield(nil, err)

@@ -9,14 +9,14 @@ import (
 	"github.com/agentpdp/agentpdp/internal/identity"
 )
 
-// SkillOf returns the id to give Challenge for a message, or "" if that is not plain. Send says what is wrong.
+// SkillOf returns the id of the skill that a message is for, or "" if it cannot tell. Send reports any mistake in the message.
 func (g *Gateway) SkillOf(ctx context.Context, token *identity.Token, req *a2a.SendMessageRequest) string {
 	id, err := pdpa2a.SkillID(req, "")
 	if err != nil || id != "" {
 		return id
 	}
 	if req.Message.TaskID != "" {
-		if t, err := g.own(ctx, token, req.Message.TaskID); err == nil {
+		if t, err := g.loadOwnTask(ctx, token, req.Message.TaskID); err == nil {
 			return t.Skill
 		}
 	} else if skills := g.config.Catalogue().Skills; len(skills) == 1 {

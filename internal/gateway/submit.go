@@ -30,15 +30,15 @@ type submission struct {
 	*Gateway
 	token *identity.Token
 	req   *a2a.SendMessageRequest
-	// bare answers a message that is not granted with its refusal, and leaves no task or change for it.
-	bare bool
+	// refusalOnly says that a message which is not granted gets only a refusal, and creates or changes no task.
+	refusalOnly bool
 
-	// change is what has been committed, or refusal why nothing has.
+	// change is the change that was committed. If none was, refusal says why.
 	change  tasks.Change
 	refusal *pdpv1.Refusal
 }
 
-// submit takes the message, unless it has been taken before. Then the change has only After: the task that took it.
+// submit accepts the message into a task. For a message that was accepted before, it only sets change.After to that task.
 func (s *submission) submit(ctx context.Context) error {
 	defer quota.EndTurn(ctx)
 	if s.draining.Err() != nil {
@@ -46,11 +46,11 @@ func (s *submission) submit(ctx context.Context) error {
 	}
 	err := checkMessage(s.req.Message)
 	for again := err == nil; again; again = errors.Is(err, store.ErrConflict) {
-		err = s.takeOnce(ctx)
+		err = s.acceptOnce(ctx)
 	}
 	for _, kind := range []error{a2a.ErrInvalidParams, a2a.ErrUnsupportedOperation, store.ErrFull, tasks.ErrTooLarge} {
 		if errors.Is(err, kind) {
-			s.refused(ctx, s.token, "", "a message was not taken: "+kind.Error())
+			s.recordRefusal(ctx, s.token, "", "a message was not taken: "+kind.Error())
 		}
 	}
 	switch {
@@ -68,14 +68,15 @@ func checkMessage(m *a2a.Message) error {
 		return invalid("a message needs a messageId, the user's role and at least one part")
 	case len(m.ID) > maxIDBytes || len(m.ContextID) > maxIDBytes:
 		return invalid("an id may have %d bytes at most", maxIDBytes)
-	case slices.ContainsFunc(m.Parts, hollow):
+	case slices.ContainsFunc(m.Parts, isEmptyPart):
 		return invalid("a part needs text, bytes, a URL or data")
 	}
 	return nil
 }
 
-// hollow reports whether a part has no form in A2A 1.0's JSON, in which a message is held. Other bindings let one in.
-func hollow(p *a2a.Part) bool {
+// isEmptyPart reports whether a part has no content. Held messages are stored as A2A 1.0 JSON, which cannot express such a
+// part.
+func isEmptyPart(p *a2a.Part) bool {
 	if p == nil {
 		return true
 	}
@@ -93,39 +94,40 @@ func hollow(p *a2a.Part) bool {
 	return true
 }
 
-func (s *submission) takeOnce(ctx context.Context) error {
-	if repeated, err := s.repeat(ctx); repeated || err != nil {
+func (s *submission) acceptOnce(ctx context.Context) error {
+	if repeated, err := s.findDuplicate(ctx); repeated || err != nil {
 		return err
 	}
-	err := s.take(ctx)
+	err := s.accept(ctx)
 	if errors.Is(err, a2a.ErrUnsupportedOperation) {
-		// What has just put the task to work may be this same message.
-		if repeated, err := s.repeat(ctx); repeated {
+		// The task may be busy because a concurrent copy of this same message has just been accepted.
+		if repeated, err := s.findDuplicate(ctx); repeated {
 			return err
 		}
 	}
 	return err
 }
 
-// repeat finds the task that has taken the message, and reports whether one has.
-func (s *submission) repeat(ctx context.Context) (bool, error) {
+// findDuplicate reports whether a task has already accepted a message with this id, and sets change.After to that task.
+func (s *submission) findDuplicate(ctx context.Context) (bool, error) {
 	id, err := s.ledger.TaskOfMessage(ctx, tasks.OwnerOf(s.token), s.req.Message.ID)
 	if id != "" {
-		s.change.After, err = s.own(ctx, s.token, id)
+		s.change.After, err = s.loadOwnTask(ctx, s.token, id)
 	}
-	if !s.bare {
-		err = uncertain(err, "send the message again with the same messageId, since a message that was already taken does not run twice")
+	if !s.refusalOnly {
+		err = explainUnknownOutcome(err, "send the message again with the same messageId, since a message that was already taken does not run twice")
 	}
 	return id != "", err
 }
 
-func (s *submission) take(ctx context.Context) (err error) {
+func (s *submission) accept(ctx context.Context) (err error) {
 	c := tasks.Change{Message: s.req.Message.ID}
-	if c.Before, c.After, err = s.task(ctx); err != nil {
+	c.Before, c.After, err = s.nextHead(ctx)
+	if err != nil {
 		return err
 	}
 	t := c.After
-	skill, err := s.skill(ctx, t)
+	skill, err := s.resolveSkill(ctx, t)
 	if err != nil {
 		return err
 	}
@@ -140,9 +142,9 @@ func (s *submission) take(ctx context.Context) (err error) {
 	} else if refusal != nil {
 		return s.reject(ctx, c, refusal)
 	}
-	said := *req.Message
-	said.TaskID, said.ContextID = t.ID, t.Context
-	outgoing, err := s.outgoing(ctx, t, req, &said)
+	message := *req.Message
+	message.TaskID, message.ContextID = t.ID, t.Context
+	outgoing, err := s.outgoingRequest(ctx, t, req, &message)
 	if err != nil {
 		return err
 	}
@@ -150,13 +152,14 @@ func (s *submission) take(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	// The id is the caller's, but a message with it runs once, so repeating it can only repeat its charge.
+	// The request id comes from the caller's message id. A message id runs only once, so reusing it gains the caller no free
+	// call.
 	attempt := sha256.Sum256([]byte(store.Name("", string(s.req.Message.TaskID), s.req.Message.ID)))
 	d, err := s.decide(ctx, t, questions, hex.EncodeToString(attempt[:]))
 	if err != nil {
 		return err
 	}
-	if s.bare && !granted(d) {
+	if s.refusalOnly && !granted(d) {
 		s.refusal = d.GetRefusal()
 		return nil
 	}
@@ -164,8 +167,8 @@ func (s *submission) take(ctx context.Context) (err error) {
 	if c.Before == nil {
 		state = a2a.TaskStateSubmitted
 	}
-	c.Events = []a2a.Event{&said, act(t, d, outgoing, state)}
-	if err := s.hand(ctx, &c, outgoing, ""); err != nil {
+	c.Events = []a2a.Event{&message, applyDecision(t, d, outgoing, state)}
+	if err := s.commitAndRun(ctx, &c, outgoing, ""); err != nil {
 		return err
 	}
 	s.change = c
@@ -175,8 +178,8 @@ func (s *submission) take(ctx context.Context) (err error) {
 	return nil
 }
 
-// task returns the task that the message is for, if it has one, and its next head.
-func (s *submission) task(ctx context.Context) (before, after *tasks.Task, err error) {
+// nextHead returns the head of the task that the message continues, or nil for a new task, and a head to store in its place.
+func (s *submission) nextHead(ctx context.Context) (before, after *tasks.Task, err error) {
 	m := s.req.Message
 	if m.TaskID == "" {
 		now := s.config.Now().UTC()
@@ -185,7 +188,7 @@ func (s *submission) task(ctx context.Context) (before, after *tasks.Task, err e
 			Claims: tasks.Claims{Token: s.token}, Created: now, Turn: 1,
 		}, nil
 	}
-	if before, err = s.own(ctx, s.token, m.TaskID); err != nil {
+	if before, err = s.loadOwnTask(ctx, s.token, m.TaskID); err != nil {
 		return nil, nil, err
 	}
 	switch {
@@ -198,14 +201,14 @@ func (s *submission) task(ctx context.Context) (before, after *tasks.Task, err e
 	}
 	next := *before
 	next.Claims.Token, next.Turn, next.Phase = s.token, before.Turn+1, tasks.Idle
-	if before.Phase != tasks.Stale {
+	if before.Phase != tasks.NeedsFreshToken {
 		next.Approvals, next.Awaited, next.Held = nil, "", nil // An approval covers one call.
 	}
 	return before, &next, nil
 }
 
-// skill finds the one that the message is for, and notes it in t.
-func (s *submission) skill(ctx context.Context, t *tasks.Task) (*upstream.Skill, error) {
+// resolveSkill finds the skill that the message is for, and records it in t.
+func (s *submission) resolveSkill(ctx context.Context, t *tasks.Task) (*upstream.Skill, error) {
 	id, err := pdpa2a.SkillID(s.req, t.Skill)
 	if err != nil {
 		return nil, err
@@ -224,34 +227,36 @@ func (s *submission) skill(ctx context.Context, t *tasks.Task) (*upstream.Skill,
 		}
 		skill = open[0]
 	}
-	if skill == nil || t.Skill != "" && !leadsTo(t, skill) {
+	if skill == nil || t.Skill != "" && !isSameSkill(t, skill) {
 		return nil, invalid("there is no skill %.100q; the extended card lists those open to you", id)
 	}
 	t.Skill, t.Upstream, t.RemoteSkill, t.Permission = skill.ID, skill.Upstream.Name, skill.Remote, skill.Permission
 	return skill, nil
 }
 
-// leadsTo reports whether a task's skill is still the one that it began with, whatever has been reloaded since.
-func leadsTo(t *tasks.Task, skill *upstream.Skill) bool {
+// isSameSkill reports whether skill is the upstream's skill that the task began with. A reload can change what an id refers
+// to.
+func isSameSkill(t *tasks.Task, skill *upstream.Skill) bool {
 	return skill != nil && skill.Upstream.Name == t.Upstream && skill.Remote == t.RemoteSkill
 }
 
-// outgoing returns what is to be decided and sent. It has none of the caller's ids: the upstream could take them for
-// those of another caller's.
-func (s *submission) outgoing(ctx context.Context, t *tasks.Task, req *a2a.SendMessageRequest, said *a2a.Message) (_ *a2a.SendMessageRequest, err error) {
+// outgoingRequest returns the request to decide and send. It has none of the caller's ids, because two callers could choose
+// the same id and the upstream would confuse them.
+func (s *submission) outgoingRequest(ctx context.Context, t *tasks.Task, req *a2a.SendMessageRequest, message *a2a.Message) (_ *a2a.SendMessageRequest, err error) {
 	if t.Held != nil {
 		return t.Held, nil // The task has its approval, and this message only brings a fresh token.
 	}
 	if t.RemoteContext == "" && s.req.Message.ContextID != "" {
-		if t.RemoteContext, err = s.ledger.RemoteContext(ctx, t.Owner, t.Context, t.Upstream); err != nil {
+		t.RemoteContext, err = s.ledger.RemoteContext(ctx, t.Owner, t.Context, t.Upstream)
+		if err != nil {
 			return nil, err
 		}
 	}
 	m := &a2a.Message{
-		ID: a2a.NewMessageID(), Role: said.Role, Parts: said.Parts, Metadata: said.Metadata, TaskID: t.RemoteTask, ContextID: t.RemoteContext,
+		ID: a2a.NewMessageID(), Role: message.Role, Parts: message.Parts, Metadata: message.Metadata, TaskID: t.RemoteTask, ContextID: t.RemoteContext,
 	}
 	const maxReferences = 100
-	referred, err := s.ledger.Get(ctx, said.ReferenceTasks[:min(len(said.ReferenceTasks), maxReferences)]...)
+	referred, err := s.ledger.Get(ctx, message.ReferenceTasks[:min(len(message.ReferenceTasks), maxReferences)]...)
 	for _, other := range referred {
 		if other != nil && other.Owner == t.Owner && other.Upstream == t.Upstream && other.RemoteTask != "" {
 			m.ReferenceTasks = append(m.ReferenceTasks, other.RemoteTask)

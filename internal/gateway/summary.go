@@ -45,9 +45,9 @@ func StateNamed(name string) (a2a.TaskState, error) {
 	return a2a.TaskStateUnspecified, fault.InvalidArgument.Errorf("state must be one of %s", strings.Join(names, ", "))
 }
 
-// Status returns each upstream, by name, and the callers who were shown nothing, as an operator may see them.
+// Status returns, for an operator, the state of each upstream and the callers who were recently shown no skill.
 func (g *Gateway) Status(caller *identity.Caller, req *pdpv1.ListUpstreamsRequest) (*pdpv1.ListUpstreamsResponse, error) {
-	if err := mayOversee(caller); err != nil {
+	if err := requireOperator(caller); err != nil {
 		return nil, err
 	}
 	catalogue, p := g.config.Catalogue(), g.config.Service.Policy()

@@ -17,20 +17,21 @@ type translator struct {
 	run *run
 	// followUp says that the call sends a further message to a task that was waiting for one.
 	followUp bool
-	// deferred is the status with which that call began, if it was still the waiting one. It counts only if none follows.
+	// deferred is the first status of a follow-up, if it showed the task still waiting. It is used only if no other status
+	// follows.
 	deferred *a2a.TaskStatus
 	// previous is the latest event, if that was a whole task.
-	previous *a2a.Task
-	heard    a2a.TaskInfo
-	news
+	previous  *a2a.Task
+	remoteIDs a2a.TaskInfo
+	translation
 }
 
-// news is what a batch of events comes to.
-type news struct {
+// translation is the result of translating one batch of events.
+type translation struct {
 	events []a2a.Event
-	// state is the last one that they give, if any.
+	// state is the last state that the events give the task, if any.
 	state a2a.TaskState
-	// remote has the upstream's ids, when they are first heard.
+	// remote has the upstream's ids, if this batch is the first to give them.
 	remote a2a.TaskInfo
 	direct bool
 }
@@ -39,34 +40,35 @@ func invalidAnswer(what string) error {
 	return &upstream.Error{Message: "The agent's answer is not valid: " + what + ".", Cause: a2a.ErrInvalidAgentResponse}
 }
 
-func (x *translator) translate(batch []a2a.Event, ended bool) (news, error) {
-	x.news = news{}
+func (x *translator) translate(batch []a2a.Event, ended bool) (translation, error) {
+	x.translation = translation{}
 	for _, event := range batch {
 		passed := len(x.events)
 		if err := x.add(event); err != nil {
-			return news{}, err
+			return translation{}, err
 		}
 		if err := x.inspect(passed); err != nil {
-			return news{}, err
+			return translation{}, err
 		}
-		if x.followUp = false; final(x.state) {
-			return x.news, nil
+		x.followUp = false
+		if endsStream(x.state) {
+			return x.translation, nil
 		}
 	}
 	if passed := len(x.events); ended && x.deferred != nil {
 		x.addStatus(*x.deferred, nil)
 		if err := x.inspect(passed); err != nil {
-			return news{}, err
+			return translation{}, err
 		}
 	}
-	return x.news, nil
+	return x.translation, nil
 }
 
 func (x *translator) add(event a2a.Event) error {
 	if event == nil {
 		return invalidAnswer("an event is empty")
 	}
-	info, known := event.TaskInfo(), cmp.Or(x.run.task.RemoteTask, x.heard.TaskID)
+	info, known := event.TaskInfo(), cmp.Or(x.run.task.RemoteTask, x.remoteIDs.TaskID)
 	if known != "" && info.TaskID != "" && info.TaskID != known {
 		return invalidAnswer("it is about another task")
 	}
@@ -76,7 +78,7 @@ func (x *translator) add(event a2a.Event) error {
 		return nil
 	}
 	if known == "" {
-		x.heard, x.remote = info, info
+		x.remoteIDs, x.remote = info, info
 	}
 	previous := x.previous
 	x.previous = nil
@@ -85,11 +87,11 @@ func (x *translator) add(event a2a.Event) error {
 		x.previous = e
 		return x.addTask(previous, e)
 	case *a2a.Message:
-		x.events = append(x.events, x.own(e))
+		x.events = append(x.events, x.rewriteMessage(e))
 	case *a2a.TaskStatusUpdateEvent:
 		x.addStatus(e.Status, e.Metadata)
 	case *a2a.TaskArtifactUpdateEvent:
-		if broken(e.Artifact) {
+		if isMalformedArtifact(e.Artifact) {
 			return invalidAnswer("an artifact is empty")
 		}
 		update := *e
@@ -102,18 +104,18 @@ func (x *translator) add(event a2a.Event) error {
 func (x *translator) addStatus(s a2a.TaskStatus, metadata map[string]any) {
 	x.deferred = nil
 	current := cmp.Or(x.state, x.run.task.State)
-	if s.State != current && !final(s.State) && s.State != a2a.TaskStateAuthRequired {
+	if s.State != current && !endsStream(s.State) && s.State != a2a.TaskStateAuthRequired {
 		s.State = a2a.TaskStateWorking // A task never goes back to submitted, or to a state that has no name here.
 	}
 	if s.State == current && s.Message == nil && len(metadata) == 0 {
 		return
 	}
-	update := a2a.NewStatusUpdateEvent(x.run.task, s.State, x.own(s.Message))
+	update := a2a.NewStatusUpdateEvent(x.run.task, s.State, x.rewriteMessage(s.Message))
 	update.Metadata, x.state, x.events = metadata, s.State, append(x.events, update)
 }
 
-// own returns an upstream's message as one of the gateway's task.
-func (x *translator) own(m *a2a.Message) *a2a.Message {
+// rewriteMessage returns a copy of an upstream's message with the ids of the gateway's task.
+func (x *translator) rewriteMessage(m *a2a.Message) *a2a.Message {
 	if m == nil {
 		return nil
 	}
@@ -125,17 +127,17 @@ func (x *translator) own(m *a2a.Message) *a2a.Message {
 
 // addTask adds the events by which a whole task differs from what is known.
 func (x *translator) addTask(previous, task *a2a.Task) error {
-	if slices.ContainsFunc(task.Artifacts, broken) {
+	if slices.ContainsFunc(task.Artifacts, isMalformedArtifact) {
 		return invalidAnswer("an artifact is empty")
 	}
-	known, err := x.known(previous)
+	known, err := x.knownTask(previous)
 	if err != nil {
 		return err
 	}
 	s := task.Status
 	for _, m := range task.History {
-		if m != nil && m.Role == a2a.MessageRoleAgent && !known.Knows(m.ID) && (s.Message == nil || m.ID != s.Message.ID) {
-			x.events = append(x.events, x.own(m))
+		if m != nil && m.Role == a2a.MessageRoleAgent && !known.HasAgentMessage(m.ID) && (s.Message == nil || m.ID != s.Message.ID) {
+			x.events = append(x.events, x.rewriteMessage(m))
 		}
 	}
 	var metadata map[string]any
@@ -147,41 +149,41 @@ func (x *translator) addTask(previous, task *a2a.Task) error {
 			if !e.Append { // Recover leaves the name out of one that is replaced.
 				e.Artifact = task.Artifacts[slices.IndexFunc(task.Artifacts, func(a *a2a.Artifact) bool { return a.ID == e.Artifact.ID })]
 			}
-			e.TaskID, e.ContextID, e.LastChunk = x.run.task.ID, x.run.task.Context, final(s.State)
+			e.TaskID, e.ContextID, e.LastChunk = x.run.task.ID, x.run.task.Context, endsStream(s.State)
 			x.events = append(x.events, e)
 		}
 	}
 	switch waiting := s.State == a2a.TaskStateInputRequired || s.State == a2a.TaskStateAuthRequired; {
 	case x.followUp && waiting:
 		x.deferred = &s
-	case s.State == cmp.Or(x.state, x.run.task.State) && s.Message != nil && known.Knows(s.Message.ID) && metadata == nil:
+	case s.State == cmp.Or(x.state, x.run.task.State) && s.Message != nil && known.HasAgentMessage(s.Message.ID) && metadata == nil:
 	default:
 		x.addStatus(s, metadata)
 	}
 	return nil
 }
 
-func broken(a *a2a.Artifact) bool { return a == nil || slices.Contains(a.Parts, nil) }
+func isMalformedArtifact(a *a2a.Artifact) bool { return a == nil || slices.Contains(a.Parts, nil) }
 
-// known returns the task as it has been told so far. Straight after a whole one, that spares reading the store.
-func (x *translator) known(previous *a2a.Task) (view *tasks.View, err error) {
+// knownTask returns the task as the upstream has reported it so far. If previous is not nil, the store is not read.
+func (x *translator) knownTask(previous *a2a.Task) (view *tasks.View, err error) {
 	view = tasks.NewView(x.run.task)
 	if previous != nil {
 		for _, m := range previous.History {
-			view.Apply(x.own(m))
+			view.Apply(x.rewriteMessage(m))
 		}
 		view.Task.Status, view.Task.Artifacts, view.Task.Metadata = previous.Status, previous.Artifacts, previous.Metadata
 		return view, nil
 	}
 	if x.run.task.Batches > 1 {
-		err = x.run.persist(func() (err error) {
+		err = x.run.retryWhileUnavailable(func() (err error) {
 			view, err = x.run.ledger.Load(x.run.ctx, x.run.task)
 			return err
 		})
 	}
 	if err == nil {
 		view.Apply(x.events...)
-		x.run.incoming().Resume(view)
+		x.run.answerInspection().Resume(view)
 	}
 	return view, err
 }

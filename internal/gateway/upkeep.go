@@ -8,6 +8,7 @@ import (
 	"github.com/a2aproject/a2a-go/v2/a2a"
 
 	"github.com/agentpdp/agentpdp/internal/gateway/tasks"
+	"github.com/agentpdp/agentpdp/internal/sleep"
 	"github.com/agentpdp/agentpdp/internal/store"
 )
 
@@ -19,11 +20,11 @@ func (g *Gateway) Run(ctx context.Context) {
 	leased := make(chan struct{})
 	go func() {
 		defer close(leased)
-		for pause(g.life, renewEvery) == nil {
+		for sleep.For(g.life, renewEvery) == nil {
 			_ = g.ledger.Renew(g.life, g.runner) // An outage is logged where it fails a call.
 		}
 	}()
-	g.lookAfter(ctx)
+	g.maintain(ctx)
 
 	g.drain(errStopping)
 	for deadline := time.Now().Add(g.config.StopTimeout); g.unanswered.Load() > 0 && time.Now().Before(deadline); {
@@ -37,24 +38,25 @@ func (g *Gateway) Run(ctx context.Context) {
 	_ = g.ledger.Resign(context.WithoutCancel(ctx), g.runner) // Otherwise the lease lapses.
 }
 
-func (g *Gateway) lookAfter(ctx context.Context) {
+func (g *Gateway) maintain(ctx context.Context) {
 	resigned, ticker := g.ledger.Resigned(ctx), time.NewTicker(renewEvery)
-	// After an outage every lease has lapsed, and each replica gets the time to renew its own.
+	// An outage makes every lease lapse, so takeovers wait until notBefore to let each replica renew its own.
 	var notBefore, swept time.Time
 	for {
 		var err error
 		if time.Now().After(notBefore) {
-			err = g.adopt(ctx)
+			err = g.adoptOrphans(ctx)
 		} else {
 			err = g.config.Store.Ping(ctx)
 		}
 		if err == nil && time.Since(swept) > time.Minute {
 			var more bool
-			if more, err = g.sweep(ctx); !more {
+			more, err = g.sweep(ctx)
+			if !more {
 				swept = time.Now()
 			}
 		}
-		if passing(err) {
+		if isTemporary(err) {
 			notBefore = time.Now().Add(2 * renewEvery)
 		} else if err != nil && ctx.Err() == nil {
 			g.config.Log.ErrorContext(ctx, "tasks could not be taken over or cleared away", "error", err)
@@ -68,7 +70,7 @@ func (g *Gateway) lookAfter(ctx context.Context) {
 	}
 }
 
-func (g *Gateway) adopt(ctx context.Context) error {
+func (g *Gateway) adoptOrphans(ctx context.Context) error {
 	for {
 		orphans, err := g.ledger.Orphans(ctx)
 		if err != nil || len(orphans) == 0 {
@@ -79,15 +81,15 @@ func (g *Gateway) adopt(ctx context.Context) error {
 		}
 		for _, t := range orphans {
 			after := *t
-			if err := g.hand(ctx, &tasks.Change{Before: t, After: &after}, nil, ""); err != nil && !errors.Is(err, store.ErrConflict) {
+			if err := g.commitAndRun(ctx, &tasks.Change{Before: t, After: &after}, nil, ""); err != nil && !errors.Is(err, store.ErrConflict) {
 				return err
 			}
 		}
 	}
 }
 
-// sweep fails the tasks that have waited as long as any is kept, and deletes those that ended that long ago. It reports
-// whether it has left some, so as not to keep a takeover waiting.
+// sweep fails open tasks, and deletes ended ones, that have not changed for tasks.KeptFor. It stops early, and reports that
+// more are left, so that it does not delay a takeover.
 func (g *Gateway) sweep(ctx context.Context) (more bool, _ error) {
 	for deadline := time.Now().Add(renewEvery / 2); time.Now().Before(deadline); {
 		due, err := g.ledger.Due(ctx)
@@ -98,7 +100,7 @@ func (g *Gateway) sweep(ctx context.Context) (more bool, _ error) {
 			if t.State.Terminal() {
 				err = g.ledger.Delete(ctx, t)
 			} else {
-				_, err = g.stop(ctx, t, a2a.TaskStateFailed, "Nothing happened to the task for seven days.", "", func(*tasks.Task) {})
+				_, err = g.endTask(ctx, t, a2a.TaskStateFailed, "Nothing happened to the task for seven days.", "", func(*tasks.Task) {})
 			}
 			if err != nil && !errors.Is(err, store.ErrConflict) {
 				return false, err

@@ -114,7 +114,7 @@ func TestTasksAreListedLatestFirstFilteredAndPaged(t *testing.T) {
 		}
 
 		auditor := &identity.Caller{Key: "auditor", Can: []identity.Capability{identity.Audit}, Tenants: []string{"other"}}
-		heads, next, err := w.Oversee(w.Context(), auditor, "", 0, "")
+		heads, next, err := w.ListForOperator(w.Context(), auditor, "", 0, "")
 		same(w, "an operator's list", []any{len(heads), heads[0].ID, next, err}, []any{1, foreign, "", nil})
 		same(w, "another tenant's task", fault.KindOf(second(w.Head(w.Context(), auditor, ids[0]))), fault.NotFound)
 		same(w, "an auditor's cancel", fault.KindOf(second(w.Abort(w.Context(), auditor, foreign))), fault.PermissionDenied)

@@ -37,7 +37,7 @@ func (g gatewayService) ListTasks(ctx context.Context, req *pdpv1.ListTasksReque
 	if err != nil {
 		return nil, err
 	}
-	heads, next, err := g.gateway.Oversee(ctx, callerOf(ctx), state, int(req.GetPageSize()), req.GetPageToken())
+	heads, next, err := g.gateway.ListForOperator(ctx, callerOf(ctx), state, int(req.GetPageSize()), req.GetPageToken())
 	if err != nil {
 		return nil, err
 	}

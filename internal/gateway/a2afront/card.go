@@ -26,7 +26,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/policy"
 )
 
-// sources is what a card is made from. Each is replaced, never changed; keys are replaced with the schemes.
+// sources holds the inputs of a card. Each is replaced when it changes, so comparing the pointers detects a change.
 type sources struct {
 	catalogue *upstream.Catalogue
 	policy    *policy.Policy
@@ -63,10 +63,12 @@ func (f *Front) publicCard(ctx context.Context) (*publicCard, error) {
 		return nil, err
 	}
 	next := &publicCard{from: from, digest: sha256.Sum256(src), made: time.Now()}
-	if next.current, err = pdpa2a.SignCard(ctx, f.signer, src); err != nil {
+	next.current, err = pdpa2a.SignCard(ctx, f.signer, src)
+	if err != nil {
 		return nil, err
 	}
-	if next.both, err = f.bothVersions(ctx, src, card); err != nil {
+	next.both, err = f.bothVersions(ctx, src, card)
+	if err != nil {
 		return nil, err
 	}
 	f.public = next
@@ -103,7 +105,7 @@ func (f *Front) serveCard(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	r = r.Clone(r.Context())
-	dropPatch(r.Header)
+	dropPatchVersion(r.Header)
 	src, form := card.current, "1.0"
 	if pdpa2a.IsLegacy(r) {
 		src, form = card.both, "0.3"
@@ -150,10 +152,11 @@ func (f *Front) render(ctx context.Context, token *identity.Token) (src []byte, 
 	}
 	req := &pdpv1.RenderCardRequest{Extended: token != nil, Skills: map[string]*pdpv1.SkillGuard{}}
 	for _, s := range f.edge.Gateway.Published() {
-		own.Skills = append(own.Skills, filled(s))
+		own.Skills = append(own.Skills, withRequiredFields(s))
 		req.Skills[s.ID] = &pdpv1.SkillGuard{Permission: s.Permission, Restricted: s.Restricted, Advertise: new(listed[s.ID])}
 	}
-	if req.Card, err = pdp.Object(own); err != nil {
+	req.Card, err = pdp.Object(own)
+	if err != nil {
 		return nil, nil, err
 	}
 	res, err := f.edge.Service.RenderForGateway(ctx, token, req)
@@ -162,7 +165,7 @@ func (f *Front) render(ctx context.Context, token *identity.Token) (src []byte, 
 	}
 	members := res.GetCard().AsMap()
 	if gate := f.edge.Service.Policy().Permission(f.edge.Permission); gate != nil {
-		requireToo(members, gate, f.edge.Service.CardSchemes(identity.Gateway(token)))
+		addGatewayScope(members, gate, f.edge.Service.CardSchemes(identity.Gateway(token)))
 	}
 	if src, err = json.Marshal(members); err != nil {
 		return nil, nil, err
@@ -171,12 +174,13 @@ func (f *Front) render(ctx context.Context, token *identity.Token) (src []byte, 
 	return src, card, json.Unmarshal(src, card)
 }
 
-// filled leaves no required member empty: the SDKs disagree on whether an empty one is signed.
-func filled(s *upstream.Skill) a2a.AgentSkill {
+// withRequiredFields fills each required field of a skill, because the SDKs disagree on whether an empty field is signed.
+func withRequiredFields(s *upstream.Skill) a2a.AgentSkill {
 	skill := s.Card
 	skill.Name = cmp.Or(skill.Name, s.ID)
 	skill.Description = cmp.Or(skill.Description, skill.Name)
-	if skill.Tags = slices.DeleteFunc(slices.Clone(skill.Tags), func(tag string) bool { return tag == "" }); len(skill.Tags) == 0 {
+	skill.Tags = slices.DeleteFunc(slices.Clone(skill.Tags), func(tag string) bool { return tag == "" })
+	if len(skill.Tags) == 0 {
 		skill.Tags = []string{s.Upstream.Name}
 	}
 	return skill
@@ -192,8 +196,8 @@ func interfaces(publicURL string) []*a2a.AgentInterface {
 	return all
 }
 
-// requireToo adds a permission's scope to each of a rendered card's requirements, and to its OAuth flows.
-func requireToo(card map[string]any, gate *policy.Permission, schemes cards.Schemes) {
+// addGatewayScope adds a permission's scope to each of a rendered card's requirements, and to its OAuth flows.
+func addGatewayScope(card map[string]any, gate *policy.Permission, schemes cards.Schemes) {
 	object := func(v any) map[string]any { m, _ := v.(map[string]any); return m }
 	list := func(v any) []any { l, _ := v.([]any); return l }
 	for _, holder := range append([]any{card}, list(card["skills"])...) {

@@ -36,7 +36,7 @@ const Path = "/a2a"
 // keepAlive is well within the minute after which proxies commonly drop a silent stream.
 const keepAlive = 15 * time.Second
 
-// Front is safe for concurrent use.
+// Front serves the A2A endpoints. It is safe for concurrent use.
 type Front struct {
 	edge     *edge.Edge
 	signer   *a2acrypto.Signer
@@ -58,7 +58,7 @@ func New(e *edge.Edge, key *tokens.SigningKey, jwksURL string) (*Front, error) {
 	return f, nil
 }
 
-// RequestHandler is every method. It authenticates its callers whatever transport is in front of it.
+// RequestHandler returns the handler of all A2A methods. It authenticates callers itself, whatever the transport.
 func (f *Front) RequestHandler() a2asrv.RequestHandler { return f.requests }
 
 // Routes returns the handler for each pattern of an http.ServeMux.
@@ -86,13 +86,13 @@ func (f *Front) binding(peek func(*http.Request, pdphttp.RPC) *a2a.SendMessageRe
 		return ""
 	}
 	return f.edge.Serve("", skillOf, func(w http.ResponseWriter, r *http.Request, token *identity.Token, rpc pdphttp.RPC) {
-		mistake := checkContentType(r)
-		r = r.Clone(withCall(r.Context(), call{token: token, challenged: true, mistake: mistake}))
+		contentTypeErr := checkContentType(r)
+		r = r.Clone(withCall(r.Context(), call{token: token, challenged: true, contentTypeErr: contentTypeErr}))
 		normalise(r, rpc)
 		switch isRPC := strings.TrimSuffix(r.URL.Path, "/") == Path; {
-		case isRPC && mistake != nil && rpc.Method == "":
-			writeError(w, rpc, codeContentTypeNotSupported, mistake.Error()) // The SDK would call it a parse error.
-		case isRPC && ofVersion1(rpc.Method) && pdpa2a.IsLegacy(r):
+		case isRPC && contentTypeErr != nil && rpc.Method == "":
+			writeError(w, rpc, codeContentTypeNotSupported, contentTypeErr.Error()) // The SDK would call it a parse error.
+		case isRPC && isVersion1Method(rpc.Method) && pdpa2a.IsLegacy(r):
 			writeError(w, rpc, codeMethodNotFound, "method not found in A2A 0.3, which a request with no version speaks; for 1.0, send `A2A-Version: 1.0`")
 		case isRPC && emptyResults[rpc.Method] != "":
 			next.ServeHTTP(withResult{w, rpc}, r)
@@ -119,7 +119,7 @@ func peekREST(r *http.Request, _ pdphttp.RPC) *a2a.SendMessageRequest {
 	return pdpa2a.PeekMessage(pdphttp.RPC{Method: "SendMessage", Params: json.RawMessage(body)})
 }
 
-// GRPC returns the gRPC service, and what turns a stranger away before the request is decoded.
+// GRPC returns the gRPC service, and a function that refuses unauthenticated callers before the request is decoded.
 func (f *Front) GRPC() (desc *grpc.ServiceDesc, service any, authenticate func(context.Context) (context.Context, error)) {
 	return &a2apb.A2AService_ServiceDesc, a2agrpc.NewHandler(f.requests), func(ctx context.Context) (context.Context, error) {
 		token, refusal := f.edge.Enter(ctx, metadata.ValueFromIncomingContext(ctx, "authorization"))

@@ -15,10 +15,10 @@ import (
 // call is what a transport has already learnt of a request.
 type call struct {
 	token *identity.Token
-	// challenged says that a missing scope has been looked for.
+	// challenged says that the token's scopes have already been checked.
 	challenged bool
-	// mistake is left for the SDK to put in its binding's form.
-	mistake error
+	// contentTypeErr is returned through the SDK, which renders it in the form that the binding needs.
+	contentTypeErr error
 }
 
 type callKey struct{}
@@ -32,7 +32,7 @@ func callOf(ctx context.Context) call {
 	return c
 }
 
-// admission surrounds every method: it lets in only the holder of a valid token, and words each error.
+// admission intercepts every method. It admits only the holder of a valid token, and makes each error safe to show.
 type admission struct{ edge *edge.Edge }
 
 func (a admission) Before(ctx context.Context, transport *a2asrv.CallContext, req *a2asrv.Request) (context.Context, any, error) {
@@ -41,21 +41,21 @@ func (a admission) Before(ctx context.Context, transport *a2asrv.CallContext, re
 		authorization, _ := transport.ServiceParams().Get("Authorization")
 		token, refusal := a.edge.Authenticate(ctx, authorization)
 		if refusal != nil {
-			return ctx, nil, a.refuse(pdpa2a.RefusalError(refusal))
+			return ctx, nil, a.markForCaller(pdpa2a.RefusalError(refusal))
 		}
 		c.token = token
 		ctx = withCall(ctx, c)
 	}
 	if send, ok := req.Payload.(*a2a.SendMessageRequest); ok && !c.challenged {
 		if refusal := a.edge.Challenge(ctx, c.token, a.edge.Gateway.SkillOf(ctx, c.token, send)); refusal != nil {
-			return ctx, nil, a.refuse(pdpa2a.RefusalError(refusal))
+			return ctx, nil, a.markForCaller(pdpa2a.RefusalError(refusal))
 		}
 	}
-	return ctx, nil, c.mistake
+	return ctx, nil, c.contentTypeErr
 }
 
-// refuse marks an error as worded, even if it is an internal one.
-func (admission) refuse(err error) error { return a2a.NewError(err, err.Error()) }
+// markForCaller wraps an error so that Edge.Error passes it to the caller unchanged, even if it is an internal one.
+func (admission) markForCaller(err error) error { return a2a.NewError(err, err.Error()) }
 
 func (a admission) After(ctx context.Context, _ *a2asrv.CallContext, res *a2asrv.Response) error {
 	res.Err = a.edge.Error(ctx, res.Err)

@@ -13,7 +13,8 @@ import (
 	"github.com/agentpdp/agentpdp/internal/identity"
 )
 
-// serveLegacyList answers tasks/list, which A2A 0.3 names and gives no JSON-RPC form. It has 1.0's, with 0.3's states and tasks.
+// serveLegacyList answers tasks/list, for which A2A 0.3 defines no JSON-RPC form. It uses the form of 1.0, with 0.3's states
+// and tasks.
 func (f *Front) serveLegacyList(w http.ResponseWriter, r *http.Request, token *identity.Token, rpc pdphttp.RPC) {
 	var params struct {
 		a2a.ListTasksRequest

@@ -17,7 +17,7 @@ import (
 
 // normalise changes a request that A2A allows, and that the SDK would misread, into one that it reads rightly.
 func normalise(r *http.Request, rpc pdphttp.RPC) {
-	dropPatch(r.Header)
+	dropPatchVersion(r.Header)
 	// Otherwise a stream that is refused is answered with 200, and the error as its one event.
 	r.Header.Add("Accept", "application/json")
 	if params := withJSONNames(rpc); params != nil {
@@ -30,8 +30,8 @@ func normalise(r *http.Request, rpc pdphttp.RPC) {
 	}
 }
 
-// dropPatch reads 1.0.1 as 1.0: a patch number plays no part in choosing a version.
-func dropPatch(header http.Header) {
+// dropPatchVersion reads 1.0.1 as 1.0: a patch number plays no part in choosing a version.
+func dropPatchVersion(header http.Header) {
 	if versions := header.Values(a2a.SvcParamVersion); len(versions) == 1 && strings.Count(versions[0], ".") == 2 {
 		header.Set(a2a.SvcParamVersion, versions[0][:strings.LastIndex(versions[0], ".")])
 	}
@@ -63,7 +63,7 @@ func checkContentType(r *http.Request) error {
 	return fmt.Errorf("%w: send the request with `Content-Type: application/json`", a2a.ErrUnsupportedContentType)
 }
 
-// The codes of JSON-RPC's errors that the SDK is not left to give.
+// These are the JSON-RPC error codes that this package writes without the SDK.
 const (
 	codeMethodNotFound          = -32601
 	codeInvalidParams           = -32602
@@ -77,8 +77,8 @@ func writeError(w http.ResponseWriter, rpc pdphttp.RPC, code int, message string
 	})
 }
 
-// ofVersion1 reports whether a method is named as those of A2A 1.0 are. Each of 0.3's is in lower case, with a slash.
-func ofVersion1(method string) bool {
+// isVersion1Method reports whether a method is named as those of A2A 1.0 are. Each of 0.3's is in lower case, with a slash.
+func isVersion1Method(method string) bool {
 	return !strings.Contains(method, "/") && slices.ContainsFunc([]string{"Send", "Task", "AgentCard"}, func(word string) bool { return strings.Contains(method, word) })
 }
 

@@ -45,18 +45,18 @@ func Examine(object *structpb.Struct, reads *condition.Fields, shape *schema.Sha
 }
 
 type examination struct {
-	// steps is how many more names may be looked at, and madeUp how many made-up objects the walk is inside.
-	steps, madeUp int
+	// steps is how many more names may be looked at. defaultedDepth is how many omitted objects the walk is inside.
+	steps, defaultedDepth int
 }
 
-// place is one in the arguments, with what is read of it and what the two schemas say of it.
+// place is a position in the arguments, with what rules read there and what the two schemas say of it.
 type place struct {
 	reads  *condition.Fields
 	shape  *schema.Shape
 	inputs toolschema.Place
 }
 
-// finding is a problem at a path, which is built from its end on the way out.
+// finding is a problem at a path. The path is built backwards, as the recursion returns.
 type finding struct{ path, problem string }
 
 func (f *finding) under(name string) *finding {
@@ -109,7 +109,7 @@ func (e *examination) object(fields map[string]*structpb.Value, at place) *findi
 	slices.Sort(names)
 	names = slices.Compact(names)
 	e.steps -= len(names)
-	if f := otherCase(fields, names, tool); f != nil {
+	if f := findCaseVariant(fields, names, tool); f != nil {
 		return f
 	}
 	for _, name := range names {
@@ -134,20 +134,20 @@ func (e *examination) object(fields map[string]*structpb.Value, at place) *findi
 // omitted examines a place that rules see as absent.
 func (e *examination) omitted(at place) *finding {
 	switch filled, stated := at.inputs.Default(); {
-	case stated, e.madeUp == bounds.MaxNesting: // A schema that refers to itself can make up objects without end.
+	case stated, e.defaultedDepth == bounds.MaxNesting: // A schema that refers to itself can make up objects without end.
 		return &finding{problem: "must be given, because the policy reads it and the tool has a default for it; send the value that you mean"}
 	case filled != nil:
 		// Some servers make up the object from the defaults of its members, and rules would see none of those.
 		at.shape = nil
-		e.madeUp++
-		defer func() { e.madeUp-- }()
+		e.defaultedDepth++
+		defer func() { e.defaultedDepth-- }()
 		return e.object(nil, at)
 	}
 	return nil
 }
 
-// readsEveryName reports whether an expression can tell of any name that the object has it. A map whose keys are only
-// counted or listed is in the tree of reads with no mark of that.
+// readsEveryName reports whether an expression can observe every name in the object. A map whose keys are only counted or
+// listed appears in the tree of reads as a leaf, so such a leaf counts too.
 func (p place) readsEveryName() bool {
 	isMap := p.shape != nil && len(p.shape.Fields) == 0 && p.shape.Rest != nil
 	return p.reads.Whole || p.reads.Below[condition.AnyKey] != nil || isMap && len(p.reads.Below) == 0
@@ -170,9 +170,9 @@ func (p place) readsOf(name string) *condition.Fields {
 
 var whole = &condition.Fields{Whole: true}
 
-// otherCase finds a member whose name differs only in case from one that is read. Two names that the tool's schema both
+// findCaseVariant finds a member whose name differs only in case from one that is read. Two names that the tool's schema both
 // lists, such as a command's flags c and C, are distinct to the tool as well.
-func otherCase(fields map[string]*structpb.Value, read []string, tool toolschema.Object) (found *finding) {
+func findCaseVariant(fields map[string]*structpb.Value, read []string, tool toolschema.Object) (found *finding) {
 	spellings := make(map[string][]string, len(read))
 	for _, name := range read {
 		spellings[schema.Fold(name)] = append(spellings[schema.Fold(name)], name)

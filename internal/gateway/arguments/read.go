@@ -26,7 +26,8 @@ func Read(object *structpb.Struct, reads *condition.Fields, shape *schema.Shape)
 func readObject(fields map[string]*structpb.Value, at place) (map[string]any, *finding) {
 	names := slices.Collect(maps.Keys(at.reads.Below))
 	if at.readsEveryName() {
-		if names = slices.Collect(maps.Keys(fields)); at.shape != nil {
+		names = slices.Collect(maps.Keys(fields))
+		if at.shape != nil {
 			names = slices.AppendSeq(names, maps.Keys(at.shape.Fields))
 		}
 	}
@@ -35,7 +36,8 @@ func readObject(fields map[string]*structpb.Value, at place) (map[string]any, *f
 	for _, name := range slices.Compact(names) {
 		if v := cmp.Or(fields[name], at.shape.DefaultOf(name)); v != nil {
 			var f *finding
-			if read[name], f = readValue(v, place{reads: at.readsOf(name), shape: at.shape.Field(name)}); f != nil {
+			read[name], f = readValue(v, place{reads: at.readsOf(name), shape: at.shape.Field(name)})
+			if f != nil {
 				return nil, f.under(name)
 			}
 		}

@@ -12,8 +12,8 @@ import (
 	"github.com/agentpdp/agentpdp/internal/quota"
 )
 
-// ReadBody reads a request's body, and waits until it is the request's turn to be decoded. The turn should be ended
-// before the request waits for anything else, and the place must be left.
+// ReadBody reads a request's body, and waits for the request's turn to be decoded. The caller should call EndTurn on the place
+// before it waits for anything else, and must call Leave when the request ends.
 func (e *Edge) ReadBody(w http.ResponseWriter, r *http.Request, token *identity.Token) ([]byte, *quota.Place, *pdp.Refusal) {
 	var body []byte
 	var err error

@@ -28,7 +28,7 @@ import (
 // Version is what the gateway's card and its MCP server give as their own.
 const Version = "1"
 
-// Edge is what a front stands on. Every field but Permission is required.
+// Edge holds the dependencies of the A2A and MCP fronts. Every field but Permission is required.
 type Edge struct {
 	Gateway *gateway.Gateway
 	Service *authorize.Service
@@ -36,7 +36,7 @@ type Edge struct {
 	Catalogue  func() *upstream.Catalogue
 	Permission string
 	Name       string
-	// Audience is that of the tokens that are let in.
+	// Audience is the audience that callers' tokens must have.
 	Audience string
 	// PublicURL is where callers reach the server, with no trailing slash.
 	PublicURL string
@@ -68,7 +68,7 @@ func (e *Edge) Authenticate(ctx context.Context, authorization []string) (*ident
 	return token, refusal
 }
 
-// Enter is Authenticate for a transport, and counts the request against its caller until ctx ends.
+// Enter calls Authenticate, and counts the request against the caller's quota until ctx ends.
 func (e *Edge) Enter(ctx context.Context, authorization []string) (*identity.Token, *pdp.Refusal) {
 	token, refusal := e.Authenticate(ctx, authorization)
 	if refusal != nil {
@@ -101,9 +101,9 @@ func (e *Edge) Challenge(ctx context.Context, token *identity.Token, skill strin
 	return refusal
 }
 
-// Serve answers 401, 403, 413 and 429 in HTTP, where clients look for them, and hands any other request on with its body
-// bounded. skillOf names the skill that a request calls, if any; the protocol's handler may read the body differently,
-// so that can only refuse. resourceMetadata is as for pdphttp.WriteRefusal.
+// Serve answers 401, 403, 413 and 429 in HTTP, where clients look for them, and passes any other request to next with its body
+// bounded. skillOf names the skill that a request calls, if any. The protocol's handler may read the body differently, so that
+// name is used only to refuse, never to grant. resourceMetadata is passed to pdphttp.WriteRefusal.
 func (e *Edge) Serve(
 	resourceMetadata string,
 	skillOf func(*http.Request, *identity.Token, pdphttp.RPC) string,
@@ -115,7 +115,8 @@ func (e *Edge) Serve(
 		if refusal == nil {
 			var body []byte
 			var place *quota.Place
-			if body, place, refusal = e.ReadBody(w, r, token); refusal == nil {
+			body, place, refusal = e.ReadBody(w, r, token)
+			if refusal == nil {
 				defer place.Leave()
 				r = r.WithContext(quota.WithPlace(r.Context(), place))
 				r.Body = io.NopCloser(bytes.NewReader(body))
@@ -158,18 +159,18 @@ func (e *Edge) Listed(ctx context.Context, token *identity.Token) ([]*upstream.S
 	return listed, nil
 }
 
-// Refusal words an error for a caller.
+// Refusal turns an error into a refusal that is safe to show to a caller.
 func (e *Edge) Refusal(ctx context.Context, err error) *pdp.Refusal {
-	if worded(err) {
+	if isForCaller(err) {
 		return pdp.NewRefusal(http.StatusBadRequest, err.Error())
 	}
 	status, text := e.Explain(ctx, "gateway", err)
 	return pdp.NewRefusal(int32(status), text) //nolint:gosec // It is an HTTP status.
 }
 
-// Error is Refusal as one of package a2a's errors.
+// Error is like Refusal, but returns one of package a2a's errors.
 func (e *Edge) Error(ctx context.Context, err error) error {
-	if err == nil || worded(err) {
+	if err == nil || isForCaller(err) {
 		return err
 	}
 	refusal := e.Refusal(ctx, err)
@@ -187,8 +188,8 @@ func (e *Edge) Error(ctx context.Context, err error) error {
 	}
 }
 
-// worded reports whether err was made for the caller. An upstream's error can wrap the same kinds, and was not.
-func worded(err error) bool {
+// isForCaller reports whether err was written for the caller. An upstream's error can wrap the same kinds, but was not.
+func isForCaller(err error) bool {
 	if _, remote := errors.AsType[*upstream.Error](err); remote {
 		return false
 	}

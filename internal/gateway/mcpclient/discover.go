@@ -31,7 +31,7 @@ func (p *Profile) Offers(capability string) bool {
 }
 
 // The gateway's own session is replaced at these ages, because some servers fix their tools when a session or a process
-// starts. It is not replaced for every Discover: a server that announces a change in each new session would never rest.
+// starts. Replacing it for every Discover would loop for ever with a server that announces a change in each new session.
 const (
 	maxOwnSessionAge = 50 * time.Second
 	maxOwnProcessAge = 10 * time.Minute
@@ -93,7 +93,7 @@ func (s *Server) ownSession(ctx context.Context, renew bool) (own *Session, fres
 		s.mu.Lock()
 		s.own = own
 		s.mu.Unlock()
-		own.hearChanges(ctx)
+		own.watchListChanges(ctx)
 		return own, nil
 	})
 	return own, true, err
@@ -195,7 +195,8 @@ func (s *Session) List(ctx context.Context, client *Client, method, member strin
 			if seenItems[string(item)] {
 				continue
 			}
-			if size += len(item); size > limit.Bytes || len(list.Items) == limit.Items {
+			size += len(item)
+			if size > limit.Bytes || len(list.Items) == limit.Items {
 				list.Problem = fmt.Sprintf("its %s are past the limit of %d, or of %d bytes, so only the first %d are read", member, limit.Items, limit.Bytes, len(list.Items))
 				return list, nil
 			}

@@ -49,8 +49,8 @@ type Exchange struct {
 const (
 	// maxWaiting is how many notifications wait for a slow caller before later ones are dropped.
 	maxWaiting = 256
-	// maxWaitingBytes makes the queue shorter for large messages. One joins only if as many of its size as are waiting
-	// would fit in this.
+	// maxWaitingBytes shortens the queue for large messages: a message is dropped if its size times the queue's length exceeds
+	// this.
 	maxWaitingBytes = 4 << 20
 )
 
@@ -136,7 +136,8 @@ func (s *Session) register(x *Exchange, client *Client, callersID jsontext.Value
 		x.id = s.server.newID()
 	}
 	s.calls[mcpwire.Key(x.id)] = x
-	if x.token = x.callersToken; x.token != nil {
+	x.token = x.callersToken
+	if x.token != nil {
 		if s.server.Shared() || s.progress[mcpwire.Key(x.token)] != nil {
 			x.token = s.server.newID()
 		}
@@ -177,7 +178,8 @@ func (s *Session) withMeta(params, meta mcpwire.Object, client *Client, token js
 	if len(meta) == 0 {
 		return params
 	}
-	if meta = meta.Without(mcpwire.MetaVersion, mcpwire.MetaCapabilities, mcpwire.MetaClientInfo, mcpwire.MetaLogLevel); len(meta) == 0 {
+	meta = meta.Without(mcpwire.MetaVersion, mcpwire.MetaCapabilities, mcpwire.MetaClientInfo, mcpwire.MetaLogLevel)
+	if len(meta) == 0 {
 		return params.Without("_meta")
 	}
 	return params.With("_meta", meta.JSON())
@@ -225,7 +227,7 @@ func stopped(cause error) error {
 	switch {
 	case !ok:
 		return errStopped
-	case failure.NotRun: // That was said of the call that found the session gone, and is not known of this one.
+	case failure.NotRun: // NotRun is true of the call that found the session gone, but this call may have run.
 		return &Error{Message: failure.Message, Cause: failure}
 	default:
 		return failure

@@ -2,6 +2,7 @@ package mcpclient
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"github.com/agentpdp/agentpdp/internal/gateway/mcpwire"
+	"github.com/agentpdp/agentpdp/internal/sleep"
 )
 
 // statusError is an HTTP answer that is not a success. answer is the JSON-RPC error in its body, if there is one.
@@ -22,7 +24,7 @@ type statusError struct {
 
 func (e *statusError) Error() string { return fmt.Sprintf("HTTP status %d", e.status) }
 
-func failedWith(status int, answer *mcpwire.Message) *Error {
+func httpFailure(status int, answer *mcpwire.Message) *Error {
 	what := "the upstream answered"
 	switch {
 	case status < http.StatusBadRequest:
@@ -36,7 +38,7 @@ func failedWith(status int, answer *mcpwire.Message) *Error {
 	}
 }
 
-// unreachable words a failure of the transport. A request is certainly not sent if its connection was never made.
+// unreachable wraps a failure of the transport. A request was certainly not sent if its connection was never made.
 func unreachable(err error) *Error {
 	if worded, ok := errors.AsType[*Error](err); ok {
 		return worded
@@ -76,7 +78,7 @@ func (s *Session) do(ctx context.Context, method string, body []byte, header htt
 	defer res.Body.Close()
 	text, _ := io.ReadAll(io.LimitReader(res.Body, 64<<10))
 	answer, _ := mcpwire.ParseMessage(text)
-	return nil, failedWith(res.StatusCode, answer)
+	return nil, httpFailure(res.StatusCode, answer)
 }
 
 // post sends a message, and gives receive each message in the response.
@@ -112,10 +114,10 @@ func isEventStream(res *http.Response) bool {
 	return strings.HasPrefix(strings.ToLower(res.Header.Get("Content-Type")), "text/event-stream")
 }
 
-// readBody spares a body of known length the copies that growing a buffer would make.
+// readBody reads a response's body. It allocates once if the length is known.
 func readBody(res *http.Response) ([]byte, error) {
-	const mostPresumed = 8 << 20
-	if res.ContentLength < 0 || res.ContentLength > mostPresumed {
+	const maxPreallocated = 8 << 20
+	if res.ContentLength < 0 || res.ContentLength > maxPreallocated {
 		return io.ReadAll(res.Body)
 	}
 	body := bytes.NewBuffer(make([]byte, 0, res.ContentLength+bytes.MinRead))
@@ -160,7 +162,7 @@ func (s *Session) getEvents(ctx context.Context, after string, opened func(), re
 	opened()
 	defer res.Body.Close()
 	if !isEventStream(res) {
-		return failedWith(http.StatusMethodNotAllowed, nil)
+		return httpFailure(http.StatusMethodNotAllowed, nil)
 	}
 	return readEvents(res.Body, receive)
 }
@@ -173,7 +175,8 @@ const lingerAfterAnswer = time.Second
 func (s *Session) exchange(x *Exchange, message *mcpwire.Message, header http.Header) error {
 	var linger *time.Timer
 	receive := func(message *mcpwire.Message) {
-		if s.receive(message, x); linger == nil && x.ended() {
+		s.receive(message, x)
+		if linger == nil && x.ended() {
 			linger = time.AfterFunc(lingerAfterAnswer, x.cancel)
 		}
 	}
@@ -184,8 +187,8 @@ func (s *Session) exchange(x *Exchange, message *mcpwire.Message, header http.He
 	}()
 	id := s.remoteID()
 	err := s.post(x.ctx, message, header, receive)
-	if id != "" && s.isUnknown(x.ctx, err) {
-		if !s.server.recover(x.ctx, x.client, s, id) {
+	if id != "" && s.isUnknownSession(x.ctx, err) {
+		if !s.server.recoverSession(x.ctx, x.client, s, id) {
 			x.finish(nil, ErrSessionLost)
 			s.end(ErrSessionLost)
 			return nil
@@ -204,14 +207,13 @@ func (s *Session) exchange(x *Exchange, message *mcpwire.Message, header http.He
 		if _, dropped := errors.AsType[net.Error](end); !dropped && !errors.Is(end, io.EOF) && !errors.Is(end, io.ErrUnexpectedEOF) {
 			break // An event that was too long would only come again.
 		}
-		if end.lastID != "" {
-			lastID = end.lastID
-		}
-		if lastID == "" || s.Stateless() || !pause(x.ctx, min(max(end.retry, 100*time.Millisecond), time.Minute)) {
+		lastID = cmp.Or(end.lastID, lastID)
+		if lastID == "" || s.Stateless() || sleep.For(x.ctx, min(max(end.retry, 100*time.Millisecond), time.Minute)) != nil {
 			break
 		}
-		if err = s.getEvents(x.ctx, lastID, func() {}, receive); !errors.As(err, &end) {
-			// The request itself was taken, whatever is said of this one.
+		err = s.getEvents(x.ctx, lastID, func() {}, receive)
+		if !errors.As(err, &end) {
+			// The server accepted the original request, so this error must not say that the call did not run.
 			return &Error{Message: "the upstream stopped answering", Cause: fmt.Errorf("resume its stream: %s", err.Error())}
 		}
 	}
@@ -230,9 +232,9 @@ func (e *statusError) isAnswer() bool {
 	return e.answer != nil && e.answer.Error != nil && (e.status == http.StatusBadRequest || e.status == http.StatusNotFound)
 }
 
-// isUnknown reports whether a failure says that the server does not know the session. The specification has 404 for
+// isUnknownSession reports whether a failure says that the server does not know the session. The specification has 404 for
 // that. Many servers answer 400, which is believed if a ping gets the same.
-func (s *Session) isUnknown(ctx context.Context, err error) bool {
+func (s *Session) isUnknownSession(ctx context.Context, err error) bool {
 	status := statusOf(err)
 	if status == http.StatusBadRequest {
 		ping := &mcpwire.Message{ID: s.server.newID(), Method: "ping"}

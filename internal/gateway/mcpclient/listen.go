@@ -31,7 +31,8 @@ func (s *Server) Listen(ctx context.Context, client *Client, deliver Deliver) {
 	context.AfterFunc(ctx, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if delete(s.listeners[key], l); len(s.listeners[key]) == 0 {
+		delete(s.listeners[key], l)
+		if len(s.listeners[key]) == 0 {
 			delete(s.listeners, key)
 		}
 	})
@@ -128,7 +129,8 @@ func (s *Server) broadcast(from *Session, message *mcpwire.Message) (taken bool)
 	}
 	for _, group := range groups {
 		for l := range group {
-			if taken = l.deliver(from, message) || taken; taken && message.IsRequest() {
+			taken = l.deliver(from, message) || taken
+			if taken && message.IsRequest() {
 				return true
 			}
 		}
@@ -136,8 +138,8 @@ func (s *Server) broadcast(from *Session, message *mcpwire.Message) (taken bool)
 	return taken
 }
 
-// hearChanges has the gateway's own session listen for changes of the server's lists, for as long as it lasts.
-func (s *Session) hearChanges(ctx context.Context) {
+// watchListChanges has the gateway's own session listen for changes of the server's lists, for as long as it lasts.
+func (s *Session) watchListChanges(ctx context.Context) {
 	var wanted mcpwire.Object
 	for _, list := range []string{"tools", "prompts", "resources"} {
 		if s.profile.Capabilities.Object(list).Get("listChanged").Kind() == 't' {

@@ -72,7 +72,7 @@ func startProcess(session *Session) error {
 	p := &process{input: input, writing: make(chan struct{}, 1), gone: make(chan struct{})}
 	session.process = p
 	supervise := func() { p.supervise(session, cmd, output, diagnostics) }
-	if !session.server.goWork(supervise) {
+	if !session.server.goUnlessClosed(supervise) {
 		supervise() // The session's life has ended with the Server's, so this stops the process.
 		return errStopped
 	}
@@ -146,7 +146,8 @@ func readLine(lines *bufio.Reader, maxBytes int) (line []byte, size int, err err
 	var parts [][]byte
 	for {
 		part, err := lines.ReadSlice('\n')
-		if size += len(part); size > maxBytes {
+		size += len(part)
+		if size > maxBytes {
 			parts, part = nil, nil
 		}
 		if !errors.Is(err, bufio.ErrBufferFull) {
@@ -199,7 +200,7 @@ func (t *tail) Write(p []byte) (int, error) {
 	defer t.mu.Unlock()
 	t.text = append(t.text, p...)
 	if excess := len(t.text) - most; excess > 0 {
-		// Whole lines go, since a secret that has been cut would no longer be recognised and redacted.
+		// Drop whole lines, since a secret that has been cut would no longer be recognised and redacted.
 		_, rest, _ := bytes.Cut(t.text[excess:], []byte("\n"))
 		t.text = append(t.text[:0], rest...)
 	}

@@ -58,7 +58,8 @@ func (r records) read(ctx context.Context, key sessionKey) (found record, err er
 	if err != nil {
 		return found, fmt.Errorf("read a session: %w", err)
 	}
-	if found.stored = stored[0].Version; found.stored == 0 {
+	found.stored = stored[0].Version
+	if found.stored == 0 {
 		return found, nil
 	}
 	plain, err := r.box.Open(name, stored[0].Value)

@@ -19,6 +19,7 @@ import (
 
 	"github.com/agentpdp/agentpdp/internal/gateway/mcpwire"
 	"github.com/agentpdp/agentpdp/internal/secret"
+	"github.com/agentpdp/agentpdp/internal/sleep"
 	"github.com/agentpdp/agentpdp/internal/store"
 )
 
@@ -102,7 +103,7 @@ func (s *Server) Shared() bool { return s.config.Load().shared() }
 // Retire closes the Server once the calls that are under way have ended. It does not wait.
 func (s *Server) Retire() {
 	go func() {
-		for s.active.Load() > 0 && pause(s.life, 100*time.Millisecond) {
+		for s.active.Load() > 0 && sleep.For(s.life, 100*time.Millisecond) == nil {
 		}
 		s.Close()
 	}()
@@ -121,8 +122,8 @@ func (s *Server) Close() {
 	s.work.Wait()
 }
 
-// goWork runs a goroutine that Close waits for, unless the Server is already closed.
-func (s *Server) goWork(run func()) bool {
+// goUnlessClosed runs a goroutine that Close waits for, unless the Server is already closed.
+func (s *Server) goUnlessClosed(run func()) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.life.Err() != nil {
@@ -173,16 +174,4 @@ func notRun(err error) error {
 		return &Error{Message: "the upstream refused to start a session", Cause: err, NotRun: true}
 	}
 	return &Error{Message: "the upstream cannot be reached", Cause: err, NotRun: true}
-}
-
-// pause reports whether the time passed before ctx ended.
-func pause(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

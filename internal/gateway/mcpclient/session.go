@@ -39,7 +39,7 @@ type Session struct {
 	subscribed atomic.Bool
 
 	mu sync.Mutex
-	// calls has those under way by their ids, and progress has them by their progress tokens.
+	// calls has the requests under way by their ids, and progress has the same requests by their progress tokens.
 	calls, progress map[string]*Exchange
 	// credentials has the values of a recent call's context, for the requests that are made when no call is under way.
 	credentials context.Context

@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/agentpdp/agentpdp/internal/gateway/mcpwire"
+	"github.com/agentpdp/agentpdp/internal/sleep"
 	"github.com/agentpdp/agentpdp/internal/store"
 )
 
@@ -65,8 +66,8 @@ func (s *Server) Session(ctx context.Context, client *Client) (*Session, error) 
 	})
 }
 
-// ForListing gives use the client's session, for requests that depend on no state. If that session turns out to be lost,
-// it starts another and calls use again, and leaves it to Check to tell the next call.
+// ForListing calls use with the client's session, for requests that depend on no state. If that session turns out to be lost,
+// it starts another and calls use again. Check then reports the loss to the client's next call.
 func (s *Server) ForListing(ctx context.Context, client *Client, use func(*Session) error) error {
 	session, err := s.Session(ctx, client)
 	if err == nil {
@@ -197,7 +198,7 @@ func (s *Server) adopt(ctx context.Context, key sessionKey, found record) (*Sess
 	}
 	session.version = found.Version
 	session.id.Store(&found.ID)
-	return s.keep(session), nil
+	return s.addSession(session), nil
 }
 
 // open starts a caller's session and stores its record. It gives store.ErrConflict if another replica was first.
@@ -225,7 +226,7 @@ func (s *Server) open(ctx context.Context, client *Client, key sessionKey) (*Ses
 	}
 	if err == nil {
 		// From here on the session is found locally, so no call mistakes its record for that of a lost process.
-		if kept := s.keep(session); kept != session {
+		if kept := s.addSession(session); kept != session {
 			err = store.ErrConflict
 		} else {
 			err = s.records.write(ctx, key, record{ID: session.remoteID(), Version: session.version, Used: time.Now()}, config.IdleTimeout)
@@ -249,8 +250,8 @@ func (s *Server) countProcess(change int) bool {
 	return true
 }
 
-// keep adds a session to those of this replica and returns it, or returns the one that is there already.
-func (s *Server) keep(session *Session) *Session {
+// addSession adds a session to those of this replica and returns it, or returns the one that is there already.
+func (s *Server) addSession(session *Session) *Session {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	key := session.key
@@ -277,7 +278,7 @@ func (s *Server) keep(session *Session) *Session {
 	}
 	ofCaller[key.scope] = session
 	if s.life.Err() == nil {
-		s.work.Go(func() { s.tend(session) })
+		s.work.Go(func() { s.maintainSession(session) })
 	}
 	return session
 }
@@ -285,20 +286,22 @@ func (s *Server) keep(session *Session) *Session {
 // renewEvery is how often the record of a session that is in use is written again.
 func (c *Config) renewEvery() time.Duration { return c.IdleTimeout / 4 }
 
-// tend keeps a session's record current while this replica uses it, and ends the session once it is idle everywhere.
-func (s *Server) tend(session *Session) {
+// maintainSession keeps a session's record current while this replica uses it, and ends the session once it is idle everywhere.
+func (s *Server) maintainSession(session *Session) {
 	session.openStream()
-	for idle := false; !idle && pause(session.life, s.config.Load().renewEvery()); {
+	for idle := false; !idle && sleep.For(session.life, s.config.Load().renewEvery()) == nil; {
 		if session.busy() || session.subscribed.Load() && s.hasListener(session.key) {
 			session.touch()
 		}
-		if idle = s.renew(session); idle {
+		idle = s.renew(session)
+		if idle {
 			session.terminate(ErrSessionLost)
 		}
 	}
 	s.mu.Lock()
 	if key := session.key; s.sessions[key.caller][key.scope] == session {
-		if delete(s.sessions[key.caller], key.scope); len(s.sessions[key.caller]) == 0 {
+		delete(s.sessions[key.caller], key.scope)
+		if len(s.sessions[key.caller]) == 0 {
 			delete(s.sessions, key.caller)
 		}
 	}
@@ -325,10 +328,10 @@ func (s *Server) renew(session *Session) (idle bool) {
 	return err == nil && time.Since(used) >= config.IdleTimeout && time.Since(found.Used) >= config.IdleTimeout+config.renewEvery()
 }
 
-// recover is called when the server no longer knows the session with this id. If the caller has already been told of
+// recoverSession is called when the server no longer knows the session with this id. If the caller has already been told of
 // that through another replica, the session takes on a new id and recover returns true. Otherwise it removes the record,
 // and the caller is to be told.
-func (s *Server) recover(ctx context.Context, client *Client, session *Session, lostID string) bool {
+func (s *Server) recoverSession(ctx context.Context, client *Client, session *Session, lostID string) bool {
 	for session.key != (sessionKey{}) {
 		found, err := s.records.read(ctx, session.key)
 		switch {

@@ -1,6 +1,7 @@
 package mcpclient
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -30,8 +31,8 @@ type stream struct {
 }
 
 const (
-	// streamPatience is how long a call waits for the stream. Some servers send no headers until they have an event.
-	streamPatience = 250 * time.Millisecond
+	// streamOpenTimeout is how long a call waits for the stream. Some servers send no headers until they have an event.
+	streamOpenTimeout = 250 * time.Millisecond
 	// yieldFor is how long a replica leaves the stream to another that has asked for it, before it tries for it again.
 	yieldFor = 2 * time.Second
 )
@@ -77,7 +78,7 @@ func (s *Session) holdStream(ctx context.Context) (release func()) {
 		}
 		select {
 		case <-ready:
-		case <-time.After(streamPatience):
+		case <-time.After(streamOpenTimeout):
 			s.setStreamReady(true)
 		case <-ctx.Done():
 		}
@@ -130,8 +131,8 @@ func (s *Session) readStream(reading context.Context, wanted <-chan struct{}) {
 		wait := retry.NextBackOff()
 		if end, opened := errors.AsType[*streamEnd](err); !opened || yielded {
 			lastID = ""
-		} else if wait = max(wait, end.retry); end.lastID != "" {
-			lastID = end.lastID
+		} else {
+			wait, lastID = max(wait, end.retry), cmp.Or(end.lastID, lastID)
 		}
 		switch status := statusOf(err); {
 		case status == http.StatusMethodNotAllowed, status == http.StatusNotFound, status == http.StatusBadRequest:

@@ -9,7 +9,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/gateway/upstream"
 )
 
-// calls is the requests in flight on this replica that a notifications/cancelled could name. A client of the stateless
+// calls holds the requests in flight on this replica that a notifications/cancelled could name. A client of the stateless
 // revision cancels by closing its request, so its requests are not here.
 type calls struct {
 	mu      sync.Mutex
@@ -46,7 +46,8 @@ func (r *request) track() (done func(), isNew bool) {
 	forget := sync.OnceFunc(func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if c.running[key] = slices.DeleteFunc(c.running[key], func(other *context.CancelFunc) bool { return other == &cancel }); len(c.running[key]) == 0 {
+		c.running[key] = slices.DeleteFunc(c.running[key], func(other *context.CancelFunc) bool { return other == &cancel })
+		if len(c.running[key]) == 0 {
 			delete(c.running, key)
 		}
 	})
@@ -76,13 +77,13 @@ func (r *request) cancelCall() {
 	}
 }
 
-// eachServer runs act for every MCP upstream at once, and waits for them all.
-func (r *request) eachServer(act func(*upstream.Upstream)) {
-	var acting sync.WaitGroup
-	defer acting.Wait()
+// eachServer calls run for every MCP upstream concurrently, and waits for all of them.
+func (r *request) eachServer(run func(*upstream.Upstream)) {
+	var running sync.WaitGroup
+	defer running.Wait()
 	for _, u := range r.front.edge.Catalogue().Upstreams {
 		if u.Server != nil {
-			acting.Go(func() { act(u) })
+			running.Go(func() { run(u) })
 		}
 	}
 }

@@ -33,8 +33,8 @@ type call struct {
 	// "Arguments" in place of the "arguments" that were decided.
 	params mcpwire.Object
 
-	// decision is the id of the grant. If the grant used an approval or a budget, spentUnder is the authority that the
-	// caller then had.
+	// decision is the id of the grant. If the grant used an approval or a budget, spentUnder is the caller's authorityDigest
+	// at that time.
 	decision, spentUnder string
 	// questions has the ids under which the client knows the upstream's requests, by the upstream's own ids.
 	questions map[string]jsontext.Value
@@ -78,11 +78,12 @@ func isOnlyProtocol(raw jsontext.Value) bool {
 
 func (r *request) inspectOutgoing(c *call, place string, value jsontext.Value) (jsontext.Value, bool) {
 	passed, refusal, err := r.front.config.Screener.Arguments(r.ctx, r.scope(c), place, value)
-	return passed, r.proceeds(refusal, err)
+	return passed, r.continueUnlessRefused(refusal, err)
 }
 
-// proceeds answers with a refusal or an error, if there is one, and reports whether there was neither.
-func (r *request) proceeds(refusal *pdp.Refusal, err error) bool {
+// continueUnlessRefused answers the request with the refusal or the error, if there is one. It reports whether there was
+// neither.
+func (r *request) continueUnlessRefused(refusal *pdp.Refusal, err error) bool {
 	if err != nil {
 		r.refuseFor(err)
 	} else if refusal != nil {
@@ -100,7 +101,7 @@ func (r *request) checkSession(c *call) bool {
 	return err == nil
 }
 
-// authorize decides a call. A tool's arguments are the decision's, and for anything else the params are.
+// authorize decides a call. Rules see a tool's arguments, or for any other method its params.
 func (r *request) authorize(c *call) bool {
 	arguments := c.params.Get("arguments")
 	if c.skill == nil {
@@ -110,7 +111,7 @@ func (r *request) authorize(c *call) bool {
 	d, err := r.front.edge.Gateway.Authorize(r.ctx, r.token, gateway.ProxyCall{
 		Upstream: c.upstream, Skill: c.skill, Permission: c.permission, Method: r.method, Arguments: arguments,
 	})
-	if !r.proceeds(refusalOf(d), err) {
+	if !r.continueUnlessRefused(refusalOf(d), err) {
 		return false
 	}
 	c.decision, c.spentUnder = d.GetId(), ""
@@ -119,7 +120,7 @@ func (r *request) authorize(c *call) bool {
 		spent = spent || len(gate.Approval.All)+len(gate.Limit.All) > 0
 	}
 	if spent {
-		c.spentUnder = r.authority(c, policy.Revision)
+		c.spentUnder = r.authorityDigest(c, policy.Revision)
 	}
 	return true
 }
@@ -232,7 +233,7 @@ func (r *request) inspectIncoming(c *call, place string, raw jsontext.Value) (mc
 	}
 	passed, notice, refusal, err := r.front.config.Screener.Result(r.ctx, r.scope(c), place, raw)
 	if err != nil {
-		// The gateway's usual words for a failure would invite a retry, and the call has run.
+		// The gateway's usual message for a failure would invite a retry, but the call has already run.
 		refusal = r.front.edge.Refusal(r.ctx, err)
 		return nil, pdp.NewRefusal(refusal.GetStatus(), "The call was sent, but its answer is withheld because the gateway could not inspect it.")
 	} else if refusal != nil {
@@ -260,7 +261,7 @@ func (r *request) answer(c *call, response *mcpwire.Message, err error) {
 	}
 	if response.Error != nil {
 		r.reportOutcome(c, false)
-		if failure, refusal := r.inspectIncoming(c, "error", response.Error); r.proceeds(refusal, nil) {
+		if failure, refusal := r.inspectIncoming(c, "error", response.Error); r.continueUnlessRefused(refusal, nil) {
 			r.reply.end(r.statusOf(mcpwire.ParseError(response.Error).Code), &mcpwire.Message{ID: r.id, Error: failure.JSON()})
 		}
 		return
@@ -272,11 +273,11 @@ func (r *request) answer(c *call, response *mcpwire.Message, err error) {
 	}
 	r.reportOutcome(c, result.Get("isError").Kind() != 't')
 	result, refusal := r.inspectIncoming(c, "result", response.Result)
-	if !r.proceeds(refusal, nil) {
+	if !r.continueUnlessRefused(refusal, nil) {
 		return
 	}
 	if r.method == mcpwire.ReadResource {
-		result = r.private(result)
+		result = r.markPrivate(result)
 	}
 	r.succeed(result)
 }
@@ -288,7 +289,7 @@ func (r *request) reportOutcome(c *call, succeeded bool) {
 	}
 }
 
-// upstreamFailure words a failure to get an upstream's answer, and logs its cause.
+// upstreamFailure returns the refusal for a failure to get an upstream's answer, and logs its cause.
 func (r *request) upstreamFailure(c *call, err error) *pdp.Refusal {
 	status := int32(http.StatusBadGateway)
 	switch {

@@ -26,7 +26,7 @@ const Path = "/mcp"
 
 const metadataPath = "/.well-known/oauth-protected-resource" + Path
 
-// Config is what a Front stands on. Every field is required.
+// Config holds a Front's dependencies. Every field is required.
 type Config struct {
 	Edge     *edge.Edge
 	Screener *screen.Screener
@@ -47,19 +47,19 @@ type Config struct {
 type Front struct {
 	config Config
 	edge   *edge.Edge
-	// box seals what clients hold for the gateway, so that any replica can take it back without a record.
+	// box encrypts the state that clients hold for the gateway, so that any replica can read it without a stored record.
 	box    secret.Box
 	calls  calls
 	paused pausedCalls
-	// notes has what this replica has been told about clients' sessions since they began.
-	notes *otter.Cache[string, sessionNote]
+	// sessionStates has what this replica has been told about clients' sessions since they began.
+	sessionStates *otter.Cache[string, sessionState]
 }
 
 // New returns a front.
 func New(config Config) *Front {
 	return &Front{
 		config: config, edge: config.Edge, box: config.Secrets.Box("mcp clients"),
-		notes: otter.Must(&otter.Options[string, sessionNote]{MaximumSize: 50_000}),
+		sessionStates: otter.Must(&otter.Options[string, sessionState]{MaximumSize: 50_000}),
 	}
 }
 

@@ -29,26 +29,26 @@ type filter struct {
 	URIs      []string `json:"resourceSubscriptions,omitempty"`
 }
 
-// listener is a stream on which a client hears what belongs to no call.
+// listener is a stream on which a client receives the messages that belong to no call.
 type listener struct {
 	*request
 	wanted filter
 	// subscribed has, for a stateless client, the URIs that have been granted, by upstream.
 	subscribed map[string][]string
-	heard      chan heard
-	// servers has those that are being listened to.
+	incoming   chan upstreamMessage
+	// servers has the servers that the listener already follows.
 	servers map[*mcpclient.Server]bool
 }
 
-// heard is a message from an upstream.
-type heard struct {
+// upstreamMessage is a message from an upstream.
+type upstreamMessage struct {
 	from    *call
 	session *mcpclient.Session
 	message *mcpwire.Message
 }
 
 func (r *request) newListener(wanted filter) *listener {
-	return &listener{request: r, wanted: wanted, subscribed: map[string][]string{}, heard: make(chan heard, 256), servers: map[*mcpclient.Server]bool{}}
+	return &listener{request: r, wanted: wanted, subscribed: map[string][]string{}, incoming: make(chan upstreamMessage, 256), servers: map[*mcpclient.Server]bool{}}
 }
 
 // listenInSession serves the GET with which a client that has a session listens.
@@ -61,7 +61,7 @@ func (r *request) listenInSession() {
 		return
 	}
 	l := r.newListener(filter{Tools: true, Prompts: true, Resources: true})
-	l.run(func() bool { return r.reply.keepAlive() })
+	l.run(r.reply.keepAlive)
 }
 
 // listenStateless serves a subscriptions/listen. Its acknowledgement names only the resources that were granted.
@@ -78,7 +78,7 @@ func (r *request) listenStateless() {
 		return l.send("notifications/subscriptions/acknowledged", mcpwire.Object{{Name: "notifications", Value: mcpwire.JSON(l.wanted)}})
 	})
 	if r.ctx.Err() == nil {
-		r.succeed(l.tagged(nil))
+		r.succeed(l.withSubscriptionID(nil))
 	}
 }
 
@@ -122,7 +122,7 @@ func (l *listener) deliverFrom(u *upstream.Upstream) mcpclient.Deliver {
 			return false
 		}
 		select {
-		case l.heard <- heard{from, session, message}:
+		case l.incoming <- upstreamMessage{from, session, message}:
 			return true
 		default:
 			return false
@@ -152,13 +152,13 @@ func (l *listener) run(begin func() bool) {
 			l.listChanged(mcpwire.ToolsChanged)
 		case <-recheck.C:
 			_, refusal := l.front.edge.Authenticate(l.ctx, l.header.Values("Authorization"))
-			open = refusal == nil && !l.front.note(l.client.Session).ended
+			open = refusal == nil && !l.front.sessionState(l.client.Session).ended
 			if current := service.Policy().Revision; open && current != revision {
 				revision = current
 				l.listChanged(mcpwire.ToolsChanged)
 			}
-		case h := <-l.heard:
-			l.pass(h)
+		case h := <-l.incoming:
+			l.forwardToClient(h)
 		}
 	}
 }
@@ -173,8 +173,8 @@ func (l *listener) followServers() {
 	}
 }
 
-// pass sends on a message from an upstream, under that upstream's present settings.
-func (l *listener) pass(h heard) {
+// forwardToClient sends on a message from an upstream, under that upstream's present settings.
+func (l *listener) forwardToClient(h upstreamMessage) {
 	c, message := h.from, h.message
 	u := l.front.edge.Catalogue().Upstreams[c.upstream.Name]
 	if u == nil || u.Server == nil {
@@ -208,14 +208,15 @@ func (l *listener) listChanged(method string) {
 
 func (l *listener) send(method string, params mcpwire.Object) bool {
 	var text jsontext.Value
-	if params = l.tagged(params); params != nil {
+	params = l.withSubscriptionID(params)
+	if params != nil {
 		text = params.JSON()
 	}
 	return l.reply.send(&mcpwire.Message{Method: method, Params: text})
 }
 
-// tagged names the subscription that a message belongs to, as the stateless revision requires.
-func (l *listener) tagged(object mcpwire.Object) mcpwire.Object {
+// withSubscriptionID names the subscription that a message belongs to, as the stateless revision requires.
+func (l *listener) withSubscriptionID(object mcpwire.Object) mcpwire.Object {
 	if !l.client.Stateless() {
 		return object
 	}

@@ -33,15 +33,15 @@ func (f feature) permission(u *upstream.Upstream) string {
 	}
 }
 
-// offering returns the upstreams that pass a feature on, by name.
-func (r *request) offering(f feature) []*upstream.Upstream {
+// upstreamsOffering returns the upstreams that offer a feature and have a permission for it, sorted by name.
+func (r *request) upstreamsOffering(f feature) []*upstream.Upstream {
 	all := slices.SortedFunc(maps.Values(r.front.edge.Catalogue().Upstreams), func(a, b *upstream.Upstream) int { return cmp.Compare(a.Name, b.Name) })
 	return slices.DeleteFunc(all, func(u *upstream.Upstream) bool { return f.permission(u) == "" })
 }
 
-// usable returns those of the upstreams whose feature the caller could use. As for tools, the listing is audited, and it
+// usableUpstreams returns those of the upstreams whose feature the caller could use. As for tools, the listing is audited, and it
 // neither asks for an approval nor spends a budget.
-func (r *request) usable(f feature, upstreams []*upstream.Upstream) ([]*upstream.Upstream, error) {
+func (r *request) usableUpstreams(f feature, upstreams []*upstream.Upstream) ([]*upstream.Upstream, error) {
 	names := make([]string, len(upstreams))
 	for i, u := range upstreams {
 		names[i] = f.permission(u)
@@ -50,7 +50,7 @@ func (r *request) usable(f feature, upstreams []*upstream.Upstream) ([]*upstream
 	return slices.DeleteFunc(slices.Clone(upstreams), func(u *upstream.Upstream) bool { return !open[f.permission(u)] }), err
 }
 
-// listCursor is where a list goes on: at an upstream, with that upstream's own cursor.
+// listCursor says where a list continues: the upstream's name, and that upstream's own cursor.
 type listCursor struct {
 	Upstream string         `json:"u"`
 	Cursor   jsontext.Value `json:"c,omitzero"`
@@ -69,7 +69,7 @@ func (r *request) listOfUpstreams() {
 		r.fail(mcpwire.Errorf(mcpwire.CodeInvalidParams, "the cursor is not one that the gateway gave for this list"))
 		return
 	}
-	upstreams, err := r.usable(feature(kind), r.offering(feature(kind)))
+	upstreams, err := r.usableUpstreams(feature(kind), r.upstreamsOffering(feature(kind)))
 	if err != nil {
 		r.refuseFor(err)
 		return
@@ -85,12 +85,13 @@ func (r *request) listOfUpstreams() {
 			params = params.With("cursor", from.Cursor)
 		}
 		page, next := r.pageOf(&call{upstream: u, permission: feature(kind).permission(u), params: params})
-		if items = append(items, page...); next != nil {
+		items = append(items, page...)
+		if next != nil {
 			result = result.With("nextCursor", mcpwire.JSON(r.seal(r.method, listCursor{u.Name, next})))
 			break
 		}
 	}
-	r.succeed(r.private(result.With(memberOfList(r.method), mcpwire.Array(items))))
+	r.succeed(r.markPrivate(result.With(memberOfList(r.method), mcpwire.Array(items))))
 }
 
 // pageOf returns the inspected items on one page of an upstream's list, and the cursor of the next if there is one.
@@ -128,7 +129,8 @@ func (r *request) pageOf(c *call) (items []jsontext.Value, next jsontext.Value) 
 // the request if there is none.
 func (r *request) promptOwner(published string) (u *upstream.Upstream, name string) {
 	owner, name, _ := strings.Cut(published, "_")
-	if u = r.front.edge.Catalogue().Upstreams[owner]; name == "" || prompts.permission(u) == "" {
+	u = r.front.edge.Catalogue().Upstreams[owner]
+	if name == "" || prompts.permission(u) == "" {
 		r.fail(mcpwire.Errorf(mcpwire.CodeInvalidParams, "unknown prompt %.200q", published))
 		return nil, ""
 	}
@@ -162,7 +164,7 @@ func (r *request) complete() {
 // forwardAsListing forwards a request that needs no decision of its own, if the caller could use the feature.
 func (r *request) forwardAsListing(f feature, c *call) {
 	c.permission = f.permission(c.upstream)
-	usable, err := r.usable(f, []*upstream.Upstream{c.upstream})
+	usable, err := r.usableUpstreams(f, []*upstream.Upstream{c.upstream})
 	switch {
 	case err != nil:
 		r.refuseFor(err)

@@ -23,11 +23,11 @@ import (
 type pausedCall struct {
 	exchange *mcpclient.Exchange
 	question jsontext.Value
-	// taken tells the goroutine that looks after the call that a request has it now.
+	// taken tells holdPausedCall that a request has taken the call over.
 	taken context.CancelFunc
 }
 
-// pausedCalls has them by the names of their rounds.
+// pausedCalls holds this replica's paused calls by the names of their rounds.
 type pausedCalls struct{ calls sync.Map }
 
 // take returns a paused call to at most one caller.
@@ -58,10 +58,10 @@ func (r *request) pauseCall(c *call, x *mcpclient.Exchange, message *mcpwire.Mes
 	name := rand.Text()
 	waiting, taken := context.WithCancel(context.WithoutCancel(r.ctx))
 	r.front.paused.calls.Store(name, &pausedCall{exchange: x, question: message.ID, taken: taken})
-	posted, later := r.front.config.Store.Watch(waiting, mailKey("answer", name)), *r
+	posted, later := r.front.config.Store.Watch(waiting, handoffKey("answer", name)), *r
 	go func() {
 		defer share.Release()
-		later.lookAfterPausedCall(waiting, c, name, x, posted)
+		later.holdPausedCall(waiting, c, name, x, posted)
 	}()
 	r.askForInput(c, round{Name: name, Paused: true}, mcpwire.Object{{Name: questionKey, Value: inputRequest(message.Method, params)}})
 	return true
@@ -91,23 +91,24 @@ func (r *request) resume(c *call, paused *pausedCall, answer jsontext.Value) {
 // A repeat that reaches another replica is served by the one that has the call. The two pass the client's answer and
 // the gateway's response through the store, encrypted, and each is deleted as it is read.
 const (
-	// pickUpPatience is how long the replica that has a call is given to take its answer.
-	pickUpPatience = 3 * time.Second
-	// mailLasts bounds how long mail that nobody reads is kept.
-	mailLasts = time.Minute
+	// pickUpTimeout is how long the replica that has a call is given to take its answer.
+	pickUpTimeout = 3 * time.Second
+	// handoffTTL is how long an answer or a response that nobody reads stays in the store.
+	handoffTTL = time.Minute
 )
 
-func mailKey(kind, name string) string { return store.Name(kind, name) }
+func handoffKey(kind, name string) string { return store.Name(kind, name) }
 
-func (f *Front) putMail(ctx context.Context, key string, text []byte) error {
+func (f *Front) putHandoff(ctx context.Context, key string, text []byte) error {
 	_, err := f.config.Store.Commit(ctx, mcpclient.Space, store.Tx{
-		Checks: []store.Check{{Key: key}}, Puts: []store.Put{{Key: key, Value: f.box.Seal(key, text), TTL: mailLasts}}, Notify: []string{key},
+		Checks: []store.Check{{Key: key}}, Puts: []store.Put{{Key: key, Value: f.box.Seal(key, text), TTL: handoffTTL}}, Notify: []string{key},
 	})
 	return err
 }
 
-// takeMail returns mail to at most one caller, and nil if there is none.
-func (f *Front) takeMail(ctx context.Context, key string) ([]byte, error) {
+// takeHandoff reads and deletes what another replica stored under key, so that at most one caller gets it. It returns nil if
+// there is nothing.
+func (f *Front) takeHandoff(ctx context.Context, key string) ([]byte, error) {
 	stored, err := f.config.Store.Get(ctx, mcpclient.Space, key)
 	if err != nil || stored[0].Version == 0 {
 		return nil, err
@@ -121,10 +122,10 @@ func (f *Front) takeMail(ctx context.Context, key string) ([]byte, error) {
 	return f.box.Open(key, stored[0].Value)
 }
 
-// lookAfterPausedCall waits until a request on this replica takes a paused call. Meanwhile it serves a repeat that has
+// holdPausedCall waits until a request on this replica takes a paused call. Meanwhile it serves a repeat that has
 // reached another replica, and it gives the call up if the client does not come back. r is a copy of the request that
 // paused the call.
-func (r *request) lookAfterPausedCall(waiting context.Context, c *call, name string, x *mcpclient.Exchange, posted <-chan struct{}) {
+func (r *request) holdPausedCall(waiting context.Context, c *call, name string, x *mcpclient.Exchange, posted <-chan struct{}) {
 	giveUp := time.NewTimer(answerWindow)
 	defer giveUp.Stop()
 	for ended := x.Done(); ; {
@@ -134,13 +135,13 @@ func (r *request) lookAfterPausedCall(waiting context.Context, c *call, name str
 		case <-ended:
 			// A client that comes back soon is still told how the call ended.
 			ended = nil
-			giveUp.Reset(mailLasts)
+			giveUp.Reset(handoffTTL)
 		case <-giveUp.C:
 			if r.front.paused.take(name) != nil {
 				x.Close()
 			}
 		case <-posted:
-			answer, _ := r.front.takeMail(waiting, mailKey("answer", name)) // After an error the sender takes it back.
+			answer, _ := r.front.takeHandoff(waiting, handoffKey("answer", name)) // After an error, the sender withdraws the answer.
 			if answer == nil {
 				continue
 			}
@@ -151,7 +152,7 @@ func (r *request) lookAfterPausedCall(waiting context.Context, c *call, name str
 			} else {
 				r.refuse(notWaiting())
 			}
-			if err := r.front.putMail(r.ctx, mailKey("response", name), response.Bytes()); err != nil {
+			if err := r.front.putHandoff(r.ctx, handoffKey("response", name), response.Bytes()); err != nil {
 				r.front.config.Log.WarnContext(r.ctx, "a call's response could not be passed to the replica that waits for it", "error", err)
 			}
 		}
@@ -172,18 +173,18 @@ func notWaiting() *pdp.Refusal {
 
 // resumeElsewhere has the replica that holds a paused call serve this request. Progress is not passed on.
 func (r *request) resumeElsewhere(c *call, name string, answer jsontext.Value) {
-	answerKey, responseKey := mailKey("answer", name), mailKey("response", name)
+	answerKey, responseKey := handoffKey("answer", name), handoffKey("response", name)
 	posted := r.front.config.Store.Watch(r.ctx, responseKey)
-	if err := r.front.putMail(r.ctx, answerKey, answer); err != nil {
+	if err := r.front.putHandoff(r.ctx, answerKey, answer); err != nil {
 		r.refuse(pdp.NewRefusal(http.StatusServiceUnavailable, "The input may or may not have been passed on, because the gateway's store could not take it."))
 		return
 	}
-	pickUp, giveUp, keepAlive := time.After(pickUpPatience), time.After(answerWindow), time.NewTicker(keepAliveEvery)
+	pickUp, giveUp, keepAlive := time.After(pickUpTimeout), time.After(answerWindow), time.NewTicker(keepAliveEvery)
 	defer keepAlive.Stop()
 	for {
 		select {
 		case <-pickUp:
-			if unread, _ := r.front.takeMail(r.ctx, answerKey); unread != nil {
+			if unread, _ := r.front.takeHandoff(r.ctx, answerKey); unread != nil {
 				r.refuse(notWaiting())
 				return
 			}
@@ -198,7 +199,7 @@ func (r *request) resumeElsewhere(c *call, name string, answer jsontext.Value) {
 			return
 		}
 		// After an error, the next keep-alive looks again.
-		if text, _ := r.front.takeMail(r.ctx, responseKey); text != nil {
+		if text, _ := r.front.takeHandoff(r.ctx, responseKey); text != nil {
 			if response, err := mcpwire.ParseMessage(text); err == nil {
 				response.ID = r.id
 				r.reply.end(http.StatusOK, response)

@@ -38,7 +38,8 @@ func (r *request) allowQuestion(c *call, method string, params jsontext.Value) (
 		d, err := r.front.edge.Gateway.Authorize(r.ctx, r.token, gateway.ProxyCall{
 			Upstream: c.upstream, Permission: c.upstream.Sampling, Method: method, Arguments: passed.Without("_meta").JSON(),
 		})
-		if refusal = refusalOf(d); err != nil {
+		refusal = refusalOf(d)
+		if err != nil {
 			refusal = r.front.edge.Refusal(r.ctx, err)
 		}
 	}
@@ -95,7 +96,8 @@ func (r *request) passAnswer(answer *mcpwire.Message) {
 		part = &out.Error
 	}
 	passed, refusal, err := r.front.config.Screener.Arguments(r.ctx, r.scope(c), "answer", *part)
-	if *part = passed; err != nil {
+	*part = passed
+	if err != nil {
 		refusal = r.front.edge.Refusal(r.ctx, err)
 	}
 	r.place.EndTurn()

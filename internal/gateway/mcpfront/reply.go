@@ -13,8 +13,8 @@ import (
 const (
 	// keepAliveEvery is well within the minute after which proxies commonly drop a silent response.
 	keepAliveEvery = 15 * time.Second
-	// writePatience is how long a client that has stopped reading holds up its call.
-	writePatience = time.Minute
+	// writeTimeout is how long a client that has stopped reading holds up its call.
+	writeTimeout = time.Minute
 )
 
 // reply is the HTTP response to one request. It is plain JSON unless something has to be sent before the answer, and
@@ -24,7 +24,7 @@ type reply struct {
 	mayStream, streaming bool
 	// beforeEnd, unless nil, is called before the answer is sent.
 	beforeEnd func()
-	// place, unless nil, is the request's. A client that stops reading must not keep other large requests waiting.
+	// place, unless nil, is the request's place in the queue of large requests. Its turn is ended before each write.
 	place *quota.Place
 }
 
@@ -78,7 +78,7 @@ func (r *reply) write(parts ...[]byte) bool {
 		r.place.EndTurn()
 	}
 	control := http.NewResponseController(r.w)
-	_ = control.SetWriteDeadline(time.Now().Add(writePatience)) // Both of the server's protocols support deadlines.
+	_ = control.SetWriteDeadline(time.Now().Add(writeTimeout)) // Both of the server's protocols support deadlines.
 	for _, part := range parts {
 		_, _ = r.w.Write(part) // Flush reports a failure too.
 	}

@@ -80,11 +80,13 @@ func (r *request) read(body []byte) (*mcpwire.Message, *mcpwire.Error) {
 	case err != nil:
 		return nil, mcpwire.Errorf(mcpwire.CodeParseError, "the body must be one JSON object, with no name repeated")
 	}
-	if r.method = message.Method; message.IsRequest() {
+	r.method = message.Method
+	if message.IsRequest() {
 		r.id = message.ID
 	}
 	if message.Params != nil {
-		if r.params, err = mcpwire.ParseObject(message.Params); err != nil {
+		r.params, err = mcpwire.ParseObject(message.Params)
+		if err != nil {
 			return nil, mcpwire.Errorf(mcpwire.CodeInvalidParams, "params must be a JSON object, with no name repeated")
 		}
 	}
@@ -186,8 +188,8 @@ func (r *request) succeed(result mcpwire.Object) {
 	r.reply.end(http.StatusOK, &mcpwire.Message{ID: r.id, Result: result.JSON()})
 }
 
-// private marks a result that a client may cache as this caller's alone, and as one to ask for again each time.
-func (r *request) private(result mcpwire.Object) mcpwire.Object {
+// markPrivate marks a result that a client may cache as this caller's alone, and as one to ask for again each time.
+func (r *request) markPrivate(result mcpwire.Object) mcpwire.Object {
 	if !r.client.Stateless() {
 		return result
 	}

@@ -41,9 +41,9 @@ func (r *request) resourceOwnerOrFail(uri string) *upstream.Upstream {
 // tool's result stay as they are. Where several upstreams have resources, their lists tell them apart. The URI itself
 // goes to no upstream but its owner.
 func (r *request) resourceOwner(uri string) (owner *upstream.Upstream, err error) {
-	candidates := r.offering(resources)
+	candidates := r.upstreamsOffering(resources)
 	if len(candidates) > 1 {
-		candidates, err = r.usable(resources, candidates)
+		candidates, err = r.usableUpstreams(resources, candidates)
 	}
 	if err != nil || uri == "" {
 		return nil, err
@@ -53,7 +53,7 @@ func (r *request) resourceOwner(uri string) (owner *upstream.Upstream, err error
 	}
 	best := 0
 	for _, u := range candidates {
-		if fit := r.fit(u, uri); fit > best {
+		if fit := r.ownershipScore(u, uri); fit > best {
 			owner, best = u, fit
 		} else if fit == best {
 			owner = nil
@@ -62,9 +62,9 @@ func (r *request) resourceOwner(uri string) (owner *upstream.Upstream, err error
 	return owner, nil
 }
 
-// fit scores how surely a URI is an upstream's. Listing it scores most, then a template by the length of its fixed
+// ownershipScore scores how surely a URI is an upstream's. Listing it scores most, then a template by the length of its fixed
 // start, and then having its scheme.
-func (r *request) fit(u *upstream.Upstream, uri string) (best int) {
+func (r *request) ownershipScore(u *upstream.Upstream, uri string) (best int) {
 	r.place.EndTurn()
 	ctx := r.asCaller(u)
 	scheme, _, _ := strings.Cut(uri, ":")

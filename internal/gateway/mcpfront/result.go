@@ -26,7 +26,7 @@ func resultOf(task *a2a.Task) *mcp.CallToolResult {
 	state := task.Status.State
 	result := &mcp.CallToolResult{IsError: state != a2a.TaskStateCompleted, Content: []mcp.Content{}}
 	if result.IsError {
-		result.Content = append(result.Content, &mcp.TextContent{Text: unfinished(task)})
+		result.Content = append(result.Content, &mcp.TextContent{Text: explainUnfinished(task)})
 	}
 	var data []any
 	for _, part := range parts {
@@ -43,7 +43,7 @@ func resultOf(task *a2a.Task) *mcp.CallToolResult {
 	return result
 }
 
-func unfinished(task *a2a.Task) string {
+func explainUnfinished(task *a2a.Task) string {
 	switch state := task.Status.State; {
 	case state == a2a.TaskStateInputRequired || state == a2a.TaskStateAuthRequired:
 		return fmt.Sprintf("The task is not done: the agent needs more. Call this tool again with your answer as message, and with taskId %q.", task.ID)

@@ -42,8 +42,8 @@ func (r *request) roundPurpose() string {
 	return store.Name("round", r.method, string(digest.Sum(nil)))
 }
 
-// authority returns a digest of the policy's revision, the call's permission and what the token says of the caller.
-func (r *request) authority(c *call, revision string) string {
+// authorityDigest returns a digest of the policy's revision, the call's permission and what the token says of the caller.
+func (r *request) authorityDigest(c *call, revision string) string {
 	parts := []string{revision, c.permission, strconv.FormatBool(r.token.Standing), strconv.FormatBool(r.token.Delegation == nil)}
 	delegation := proto.CloneOf(r.token.Delegation)
 	if delegation != nil {
@@ -116,8 +116,9 @@ func (r *request) continueCall(c *call) {
 	if last.State != nil {
 		c.params = c.params.With("requestState", last.State)
 	}
-	// The upstream runs a repeat as a new request, so the first grant covers it only while its grounds are the same.
-	covered := last.SpentUnder == r.authority(c, r.front.edge.Service.Policy().Revision)
+	// The upstream runs a repeat as a new request, so the first grant covers it only if the policy and the caller are
+	// unchanged.
+	covered := last.SpentUnder == r.authorityDigest(c, r.front.edge.Service.Policy().Revision)
 	if r.checkSession(c) && (covered && r.useOnce(last) || !covered && r.authorize(c)) {
 		r.send(c)
 	}
@@ -130,7 +131,7 @@ func (r *request) useOnce(last round) bool {
 		Checks: []store.Check{{Key: key}}, Puts: []store.Put{{Key: key, Value: []byte{1}, TTL: 2 * answerWindow}},
 	})
 	if errors.Is(err, store.ErrConflict) {
-		return r.proceeds(pdp.NewRefusal(http.StatusConflict, "This requestState has been used. Make the call again without it."), nil)
+		return r.continueUnlessRefused(pdp.NewRefusal(http.StatusConflict, "This requestState has been used. Make the call again without it."), nil)
 	}
-	return r.proceeds(nil, err)
+	return r.continueUnlessRefused(nil, err)
 }

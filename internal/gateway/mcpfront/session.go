@@ -28,8 +28,8 @@ type session struct {
 	Capabilities jsontext.Value `json:"c"`
 }
 
-// sessionNote is what one replica has been told about a session since its handshake.
-type sessionNote struct {
+// sessionState is what one replica has been told about a session since its handshake.
+type sessionState struct {
 	ended    bool
 	logLevel string
 }
@@ -74,11 +74,11 @@ func (r *request) initialize() {
 	r.succeed(result.With("protocolVersion", mcpwire.JSON(s.Version)).With("serverInfo", r.serverInfo()))
 }
 
-// discover is what the stateless revision has in place of a handshake.
+// discover answers server/discover, which the stateless revision has in place of a handshake.
 func (r *request) discover() {
 	if result, ok := r.describeServer(); ok {
 		meta := mcpwire.Object{{Name: mcpwire.MetaServerInfo, Value: r.serverInfo()}}
-		r.succeed(r.private(result.With("supportedVersions", mcpwire.JSON(mcpwire.Versions())).With("_meta", meta.JSON())))
+		r.succeed(r.markPrivate(result.With("supportedVersions", mcpwire.JSON(mcpwire.Versions())).With("_meta", meta.JSON())))
 	}
 }
 
@@ -133,7 +133,8 @@ func (r *request) instructions() (string, error) {
 		if err != nil {
 			return "", err
 		}
-		if said, _ = mcpwire.ParseObject(passed); refusal == nil {
+		said, _ = mcpwire.ParseObject(passed)
+		if refusal == nil {
 			sections = append(sections, "Instructions for the tools whose names start with "+u.Name+"_:\n\n"+said.Text("text"))
 		}
 	}
@@ -148,7 +149,7 @@ func (r *request) resumeSession() bool {
 		return true
 	}
 	var s session
-	if !r.unseal("session", id, &s) || r.front.note(s.Name).ended {
+	if !r.unseal("session", id, &s) || r.front.sessionState(s.Name).ended {
 		failure := mcpwire.Errorf(mcpwire.CodeInvalidRequest, "the session has ended, or is another caller's; send initialize to start a new one")
 		r.reply.end(http.StatusNotFound, failure.Answer(r.id))
 		return false
@@ -159,8 +160,8 @@ func (r *request) resumeSession() bool {
 	return true
 }
 
-func (f *Front) note(session string) sessionNote {
-	note, _ := f.notes.GetIfPresent(session)
+func (f *Front) sessionState(session string) sessionState {
+	note, _ := f.sessionStates.GetIfPresent(session)
 	return note
 }
 
@@ -180,7 +181,7 @@ func (r *request) endSession() {
 	if !r.requireSession() {
 		return
 	}
-	r.front.notes.Set(r.client.Session, sessionNote{ended: true})
+	r.front.sessionStates.Set(r.client.Session, sessionState{ended: true})
 	r.eachServer(func(u *upstream.Upstream) { u.Server.End(r.asCaller(u), &r.client) })
 	r.reply.w.WriteHeader(http.StatusNoContent)
 }
@@ -189,7 +190,7 @@ func logLevels() []string {
 	return []string{"debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"}
 }
 
-// setLogLevel is applied here and not at upstreams, whose sessions may not have started yet.
+// setLogLevel records the level in the gateway. It is not sent to upstreams, whose sessions may not have started yet.
 func (r *request) setLogLevel() {
 	level := r.params.Text("level")
 	if !slices.Contains(logLevels(), level) {
@@ -197,16 +198,17 @@ func (r *request) setLogLevel() {
 		return
 	}
 	if r.client.Session != "" {
-		r.front.notes.Set(r.client.Session, sessionNote{logLevel: level})
+		r.front.sessionStates.Set(r.client.Session, sessionState{logLevel: level})
 	}
 	r.succeed(nil)
 }
 
 // wantsLog reports whether the client has asked for log messages of a level. A stateless client asks in each request.
 func (r *request) wantsLog(level string) bool {
-	least := r.front.note(r.client.Session).logLevel
+	least := r.front.sessionState(r.client.Session).logLevel
 	if r.client.Stateless() {
-		if least = r.params.Object("_meta").Text(mcpwire.MetaLogLevel); least == "" {
+		least = r.params.Object("_meta").Text(mcpwire.MetaLogLevel)
+		if least == "" {
 			return false
 		}
 	}

@@ -45,7 +45,7 @@ func (r *request) callSkill(skill *upstream.Skill) {
 	stopKeepingAlive := r.reply.keepAliveMeanwhile()
 	task, refusal, err := core.Call(quota.WithPlace(r.ctx, r.place), r.token, &a2a.SendMessageRequest{Message: message})
 	stopKeepingAlive()
-	if !r.proceeds(refusal, err) {
+	if !r.continueUnlessRefused(refusal, err) {
 		return
 	}
 	if r.ctx.Err() != nil && !task.Status.State.Terminal() {

@@ -37,7 +37,7 @@ func (r *request) listTools() {
 		tool := describe(skills[i])
 		page, size = append(page, tool), size+len(tool)
 	}
-	r.succeed(r.private(result.With("tools", mcpwire.Array(page))))
+	r.succeed(r.markPrivate(result.With("tools", mcpwire.Array(page))))
 }
 
 // describe returns a skill as a tool. An upstream's own tool changes only its name.

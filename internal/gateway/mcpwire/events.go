@@ -31,7 +31,8 @@ func (e *Events) Next() ([]byte, error) {
 		}
 		line = bytes.TrimPrefix(bytes.TrimRight(line, "\r\n"), []byte("\uFEFF"))
 		if len(line) == 0 {
-			if e.LastID = id; isMessage && len(bytes.TrimSpace(data)) > 0 {
+			e.LastID = id
+			if isMessage && len(bytes.TrimSpace(data)) > 0 {
 				return data, nil
 			}
 			data, isMessage = nil, true

@@ -19,21 +19,22 @@ type guard struct {
 	connect func(ctx context.Context, network, address string) (net.Conn, error)
 }
 
-func canonical(host string) string {
+func canonicalHost(host string) string {
 	return strings.TrimSuffix(strings.ToLower(strings.Trim(host, "[]")), ".")
 }
 
 func (g *guard) allows(host string) bool {
-	return slices.ContainsFunc(g.allowed, func(entry string) bool { return canonical(entry) == canonical(host) })
+	return slices.ContainsFunc(g.allowed, func(entry string) bool { return canonicalHost(entry) == canonicalHost(host) })
 }
 
-// check refuses a host that is private on its face. It looks up no name: that would tell a caller which exist inside.
+// check refuses a host that is plainly private. It resolves no name, since that would tell a caller which internal names
+// exist.
 func (g *guard) check(host string) error {
-	name := canonical(host)
+	name := canonicalHost(host)
 	last := name[strings.LastIndexByte(name, '.')+1:]
 	addr, err := netip.ParseAddr(name)
 	// Some resolvers read 127.1 and 0x7f000001 as addresses. No top-level domain starts with a digit.
-	if g.allows(host) || err == nil && public(addr) || err != nil && last != "localhost" && strings.IndexAny(last, "0123456789") != 0 {
+	if g.allows(host) || err == nil && isPublic(addr) || err != nil && last != "localhost" && strings.IndexAny(last, "0123456789") != 0 {
 		return nil
 	}
 	return errPrivate
@@ -53,7 +54,7 @@ func (g *guard) dial(ctx context.Context, network, address string) (net.Conn, er
 	}
 	err = errPrivate
 	for _, addr := range addrs {
-		if !public(addr) && !g.allows(host) {
+		if !isPublic(addr) && !g.allows(host) {
 			continue
 		}
 		var conn net.Conn
@@ -64,16 +65,16 @@ func (g *guard) dial(ctx context.Context, network, address string) (net.Conn, er
 	return nil, err
 }
 
-// public reports whether an address is one of the Internet's. One that carries an IPv4 address is judged by that.
-func public(addr netip.Addr) bool {
+// isPublic reports whether an address is one of the Internet's. One that carries an IPv4 address is judged by that.
+func isPublic(addr netip.Addr) bool {
 	within := func(prefixes ...string) bool {
 		return slices.ContainsFunc(prefixes, func(prefix string) bool { return netip.MustParsePrefix(prefix).Contains(addr) })
 	}
 	switch b := addr.As16(); {
 	case addr.Is4In6(), within("64:ff9b::/96"): // NAT64
-		return public(netip.AddrFrom4([4]byte(b[12:])))
+		return isPublic(netip.AddrFrom4([4]byte(b[12:])))
 	case within("2002::/16"): // 6to4
-		return public(netip.AddrFrom4([4]byte(b[2:6])))
+		return isPublic(netip.AddrFrom4([4]byte(b[2:6])))
 	case addr.Is4():
 		return addr.IsGlobalUnicast() && !addr.IsPrivate() && !within(
 			"0.0.0.0/8", "198.18.0.0/15", "240.0.0.0/4",

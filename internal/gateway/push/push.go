@@ -28,7 +28,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/store"
 )
 
-// Config is what a Sender stands on. Every field but AllowHosts is required.
+// Config holds a Sender's dependencies. Every field but AllowHosts is required.
 type Config struct {
 	Store   store.Store
 	Secrets *secret.Ring
@@ -51,9 +51,9 @@ type Sender struct {
 }
 
 const (
-	// lanes is how many of a replica's slots one caller's receivers can fill, however many of them are dead.
-	lanes = 4
-	slots = 512
+	// destinationsPerCaller bounds the delivery slots that one caller's receivers can fill, even if none of them answers.
+	destinationsPerCaller = 4
+	slots                 = 512
 	// maxConfigBytes bounds a URL and its credentials, which every change to their task writes again.
 	maxConfigBytes = 16 << 10
 )
@@ -65,7 +65,7 @@ func New(config Config) *Sender {
 		ledger: tasks.New(tasks.Config{Store: config.Store, Secrets: config.Secrets, Now: config.Now}),
 		guard:  guard{allowed: config.AllowHosts, lookup: net.DefaultResolver.LookupNetIP, connect: (&net.Dialer{Timeout: 5 * time.Second}).DialContext},
 	}
-	// It has no proxy, which would dial for it unguarded.
+	// The transport uses no proxy, because a proxy would make connections that the guard does not check.
 	s.transport = &http.Transport{
 		DialContext: s.guard.dial, MaxIdleConns: 100, IdleConnTimeout: time.Minute, TLSHandshakeTimeout: 10 * time.Second, MaxResponseHeaderBytes: 64 << 10,
 	}
@@ -116,11 +116,11 @@ func authorizationOf(config *a2a.PushConfig) string {
 	return scheme + " " + config.Auth.Credentials
 }
 
-// notice is a queued notification. Its receiver is looked up for each attempt, so deleting that stops what is queued.
-type notice struct {
+// notification is a queued notification. Its receiver is looked up for each attempt, so deleting that stops what is queued.
+type notification struct {
 	Task     a2a.TaskID `json:"task"`
 	Receiver string     `json:"receiver"`
-	// Body is what A2A 1.0 sends. Without it, the task is sent whole as it stood after Batches, as 0.3 has it.
+	// Body is the notification in A2A 1.0. If it is nil, the full task as of Batches is sent, as A2A 0.3 requires.
 	Body    json.RawMessage `json:"body,omitempty"`
 	Batches int             `json:"batches"`
 }
@@ -147,10 +147,10 @@ func (s *Sender) Announce(tx *store.Tx, t *tasks.Task, events []a2a.Event) error
 			own = whole
 		}
 		for i, body := range own {
-			payload, err := json.Marshal(notice{Task: t.ID, Receiver: receiver.ID, Body: body, Batches: t.Batches})
+			payload, err := json.Marshal(notification{Task: t.ID, Receiver: receiver.ID, Body: body, Batches: t.Batches})
 			if err == nil {
 				err = s.queue.Enqueue(tx, outbox.Message{
-					Destination: lane(t.Owner, receiver.URL), Key: store.Name(string(t.ID), receiver.ID), Seq: uint64(t.Batches)<<32 | uint64(i), Payload: payload,
+					Destination: destinationOf(t.Owner, receiver.URL), Key: store.Name(string(t.ID), receiver.ID), Seq: uint64(t.Batches)<<32 | uint64(i), Payload: payload,
 				})
 			}
 			if err != nil {
@@ -161,21 +161,22 @@ func (s *Sender) Announce(tx *store.Tx, t *tasks.Task, events []a2a.Event) error
 	return nil
 }
 
-// lane returns the outbox's destination for a caller's URL. It is stored and logged, so it shows neither.
-func lane(owner tasks.Owner, target string) string {
+// destinationOf returns the outbox destination for a caller's URL. It is stored and logged, so it hashes the caller and the
+// host.
+func destinationOf(owner tasks.Owner, target string) string {
 	if parsed, err := url.Parse(target); err == nil {
 		target = parsed.Host
 	}
 	caller := sha256.Sum256([]byte(store.Name("", owner.Tenant, owner.Subject, owner.Actor)))
-	return fmt.Sprintf("%x/%d", caller[:16], sha256.Sum256([]byte(target))[0]%lanes)
+	return fmt.Sprintf("%x/%d", caller[:16], sha256.Sum256([]byte(target))[0]%destinationsPerCaller)
 }
 
 func (s *Sender) send(ctx context.Context, d outbox.Delivery) error {
-	var n notice
+	var n notification
 	if err := json.Unmarshal(d.Payload, &n); err != nil {
 		return err
 	}
-	t, err := s.ledger.One(ctx, n.Task)
+	t, err := s.ledger.GetOne(ctx, n.Task)
 	if err != nil {
 		return err
 	} else if t == nil {
@@ -193,7 +194,8 @@ func (s *Sender) send(ctx context.Context, d outbox.Delivery) error {
 	}
 	if n.Body == nil {
 		t.Batches = n.Batches
-		if n.Body, err = s.legacyBody(ctx, t); err != nil {
+		n.Body, err = s.legacyBody(ctx, t)
+		if err != nil {
 			return err
 		}
 	}
@@ -206,7 +208,8 @@ func (s *Sender) send(ctx context.Context, d outbox.Delivery) error {
 	if authorization := authorizationOf(&receiver.PushConfig); authorization != "" {
 		header.Set("Authorization", authorization)
 	}
-	switch err = outbox.Post(ctx, s.transport, receiver.URL, header, n.Body, s.now()); {
+	err = outbox.Post(ctx, s.transport, receiver.URL, header, n.Body, s.now())
+	switch {
 	case errors.Is(err, outbox.ErrGone):
 		return outbox.ErrDrop
 	case err != nil:

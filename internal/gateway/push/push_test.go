@@ -296,7 +296,7 @@ func TestOneCallersDeadReceiversHoldUpNobodyElse(t *testing.T) {
 		w.task("bob", receiver(fmt.Sprintf("http://host%d.example/dead", i)))
 	}
 	w.start()
-	testwait.For(t, "attempts to hang", func() bool { return hanging.Load() >= lanes })
+	testwait.For(t, "attempts to hang", func() bool { return hanging.Load() >= destinationsPerCaller })
 	w.task("ana", receiver("http://host0.example/alive"))
 	w.expect(&w.heard, "TASK_STATE_WORKING", "a", "b", "TASK_STATE_COMPLETED")
 	if gaveUp.Load() > 0 {

@@ -16,8 +16,8 @@ import (
 const (
 	// maxHeldBytes bounds the events of a task that wait in memory for their text to pass.
 	maxHeldBytes = 64 << 20
-	// pause is how long an upstream is silent before what is held back is looked at again, for what need not wait.
-	pause = 200 * time.Millisecond
+	// flushDelay is how long an upstream must be silent before the held events are flushed.
+	flushDelay = 200 * time.Millisecond
 )
 
 // NoticeKey is in the metadata of the part that tells an A2A caller what was redacted.
@@ -25,22 +25,22 @@ const NoticeKey = "agentpdp/redacted"
 
 var errBlocked = errors.New("inspection blocked the answer")
 
-// Answer inspects the events that an upstream gives for a task during one run. What it holds back is never stored: it
-// outlasts a broken stream, and after a takeover the upstream's whole task tells it again. It is not safe for concurrent use.
+// Answer inspects the events that an upstream gives for a task during one run. Events that it holds back stay in memory across
+// a broken stream, and are read from the upstream again after a takeover. It is not safe for concurrent use.
 type Answer struct {
 	*inspection
 	screener *Screener
 	scope    Scope
 	task     a2a.TaskInfo
-	// notice is about the caller's own message, and has yet to be told.
+	// notice says what was redacted from the caller's own message, until it has been passed to the caller.
 	notice    string
 	messages  *queue
 	artifacts map[a2a.ArtifactID]*queue
-	// order has the artifacts as they first came, which is how they are released.
+	// order has the artifacts' ids in order of arrival, which is the order in which they are released.
 	order []a2a.ArtifactID
-	// stored has the artifacts that a whole task is about to tell again.
+	// stored has the stored artifacts, while the upstream's full task is being compared with them.
 	stored map[a2a.ArtifactID]*a2a.Artifact
-	// state is the latest that was passed on.
+	// state is the latest task state that was passed on.
 	state a2a.TaskState
 	held  int
 	// flushed says that nothing has come since Flush.
@@ -112,7 +112,8 @@ func (in *Answer) status(e a2a.TaskStatusUpdateEvent) []a2a.Event {
 		e.Status.Message = in.message("status", e.Status.Message)
 	}
 	state, changed := e.Status.State, e.Status.State != in.state
-	if in.state = state; state.Terminal() || state == a2a.TaskStateInputRequired || state == a2a.TaskStateAuthRequired {
+	in.state = state
+	if state.Terminal() || state == a2a.TaskStateInputRequired || state == a2a.TaskStateAuthRequired {
 		ready := in.release(&e)
 		in.addNotice(&e.Status)
 		return ready
@@ -120,7 +121,7 @@ func (in *Answer) status(e a2a.TaskStatusUpdateEvent) []a2a.Event {
 	q := in.messageQueue()
 	ready := in.put(q, &e, false)
 	if changed && len(q.events) > 0 {
-		// A change of state does not wait for its message, and no message that follows it may undo it.
+		// A change of state is passed on at once. The queued updates get the new state, so that they do not undo it.
 		for _, waiting := range q.events {
 			if update, ok := waiting.event.(*a2a.TaskStatusUpdateEvent); ok {
 				update.Status.State = state
@@ -175,7 +176,7 @@ func (in *Answer) artifact(e a2a.TaskArtifactUpdateEvent) []a2a.Event {
 	if q == nil {
 		in.order = append(in.order, a.ID)
 	} else if !e.Append {
-		in.held -= q.size // What is replaced before it has passed may end in half of a secret, and is of no more use.
+		in.held -= q.size // Drop the replaced artifact's queue, which may end in half of a secret.
 	}
 	if q == nil || !e.Append {
 		q = &queue{joinedText: joinedText{inspection: in.inspection, place: "artifact.text"}, stored: in.stored[a.ID], blank: func(part *a2a.Part) a2a.Event {
@@ -189,9 +190,9 @@ func (in *Answer) artifact(e a2a.TaskArtifactUpdateEvent) []a2a.Event {
 	return in.put(q, &e, e.LastChunk)
 }
 
-// Resume readies the view of what is stored to be compared with the upstream's whole task. Messages that are held back
-// count as told. Artifacts do not, since what is stored of one has been inspected, and may stop short of a secret: each
-// is inspected again from its start, and only then compared.
+// Resume prepares the stored view for comparison with the upstream's full task. Messages that are held back are added to the
+// view. Artifacts are removed from it, because a stored one is redacted and may stop just before a secret: each is inspected
+// again from its start, and only then compared.
 func (in *Answer) Resume(view *tasks.View) {
 	if last := view.Task.Status.Message; last != nil && len(last.Parts) > 0 && in.state == a2a.TaskStateWorking {
 		in.messageQueue().resume(last.Parts[len(last.Parts)-1].Text())
@@ -211,7 +212,7 @@ func (in *Answer) Paused() <-chan time.Time {
 	if in.held == 0 || in.flushed {
 		return nil
 	}
-	return time.After(pause)
+	return time.After(flushDelay)
 }
 
 // Flush returns the events that need not wait for the upstream to say more. An error ends the task.
@@ -237,7 +238,8 @@ func (in *Answer) check() error {
 	fresh := inspect.Report{Blocked: in.report.Blocked, Err: in.report.Err}
 	for _, found := range in.report.Findings {
 		key := found
-		if key.Count = 0; !in.recorded[key] {
+		key.Count = 0
+		if !in.recorded[key] {
 			in.recorded[key], fresh.Findings = true, append(fresh.Findings, found)
 		}
 	}
@@ -247,15 +249,15 @@ func (in *Answer) check() error {
 	}
 	switch {
 	case in.report.Blocked:
-		return &upstream.Error{Message: "Inspection blocked the agent's answer: " + listed(in.report, inspect.ActionBlock) + ".", Cause: errBlocked}
+		return &upstream.Error{Message: "Inspection blocked the agent's answer: " + describeFindings(in.report, inspect.ActionBlock) + ".", Cause: errBlocked}
 	case in.held > maxHeldBytes:
 		return &upstream.Error{Message: "The agent's output is too large to inspect.", Cause: errBlocked}
 	}
 	return nil
 }
 
-// Failure returns what a caller may be told of a failure whose words may be the upstream's, what may be logged of its
-// cause, and what was held back if the upstream itself has ended the call. A stream that broke may have broken in a secret.
+// Failure inspects a failure whose text may quote the upstream. It returns the text for the caller and the text for the log.
+// It releases the held events only if the upstream itself ended the call, since a broken stream may end inside a secret.
 func (in *Answer) Failure(why string, cause error) (said, logged string, rest []a2a.Event) {
 	if errors.Is(cause, errBlocked) {
 		return why, why, nil

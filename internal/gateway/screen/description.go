@@ -46,7 +46,7 @@ func Descriptions(ctx context.Context, pipelines *inspector.Service, trail *audi
 		}
 		switch {
 		case report.Blocked:
-			return errors.Join(errors.New("inspection blocked its description: "+listed(report, inspect.ActionBlock)), report.Err)
+			return errors.Join(errors.New("inspection blocked its description: "+describeFindings(report, inspect.ActionBlock)), report.Err)
 		case report.Redacted():
 			return setDescription(skill, passed)
 		}

@@ -36,7 +36,8 @@ func (in *inspection) fields(place string, f fields) {
 		return
 	}
 	passed, report := in.pipeline.Value(in.ctx, whole, inspect.Handling{KeepTypes: true})
-	if in.report.Merge(place, report); report.Redacted() && !report.Blocked {
+	in.report.Merge(place, report)
+	if report.Redacted() && !report.Blocked {
 		f.set(passed)
 	}
 }
@@ -64,7 +65,8 @@ func (f fields) value() map[string]any {
 			items := make([]any, len(field))
 			for i, item := range field {
 				value := item.value()
-				if items[i] = value; len(value) > 0 {
+				items[i] = value
+				if len(value) > 0 {
 					whole[name] = items
 				}
 			}
@@ -107,7 +109,8 @@ func (in *inspection) partsExceptText(place string, holder fields, parts a2a.Con
 		copies[i], each[i] = p, fields{"filename": &p.Filename, "mediaType": &p.MediaType, "metadata": &p.Metadata}
 		switch content := p.Content.(type) {
 		case a2a.Data:
-			if contents[i] = content.Value; in.arguments == nil {
+			contents[i] = content.Value
+			if in.arguments == nil {
 				each[i]["data"] = &contents[i]
 			} else if !in.report.Blocked {
 				passed, report := in.pipeline.Value(in.ctx, content.Value, *in.arguments)
@@ -145,7 +148,7 @@ func (in *inspection) messageExceptText(place string, message *a2a.Message) *a2a
 	return &m
 }
 
-// holdsSecret is for ids, which would name something else if they were redacted.
+// holdsSecret reports whether any id contains a secret. An id cannot be redacted, as it would then name something else.
 func holdsSecret[ID ~string](ids ...ID) bool {
 	return slices.ContainsFunc(ids, func(id ID) bool { return inspect.Redact(string(id)) != string(id) })
 }

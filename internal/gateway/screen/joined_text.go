@@ -21,13 +21,13 @@ type joinedText struct {
 	*inspection
 	place  string
 	stream *inspect.Stream
-	// waiting have yet to get their shares. raw is their text, and passed what has been let through of it.
+	// waiting has the parts that have no share yet. raw is their text, and passed is what the pipeline has let through of it.
 	waiting     []piece
 	raw, passed []byte
-	// ahead is what releaseWord has let through, and the stream has yet to.
+	// ahead is the text that releaseWord released early, and that the stream still holds back.
 	ahead []byte
-	// pieces counts all that have been added, and settled those that have their shares.
-	pieces, settled int
+	// pieces counts the parts that have been added, and assigned counts those that have their shares.
+	pieces, assigned int
 }
 
 type piece struct {
@@ -81,42 +81,44 @@ func (j *joinedText) add(parts a2a.ContentParts, last bool) {
 	before := len(j.passed)
 	switch text := string(j.raw[from:]); {
 	case last && j.stream == nil:
-		j.take(j.pipeline.Text(j.ctx, text))
+		j.appendPassed(j.pipeline.Text(j.ctx, text))
 	case j.stream == nil:
 		j.stream = j.pipeline.Stream()
 		fallthrough
 	default:
-		if j.take(j.stream.Write(j.ctx, text)); last {
-			j.take(j.stream.Close(j.ctx))
+		j.appendPassed(j.stream.Write(j.ctx, text))
+		if last {
+			j.appendPassed(j.stream.Close(j.ctx))
 		}
 	}
 	if !j.report.Blocked && (last || len(j.passed) > before) {
-		j.share(last)
+		j.assignShares(last)
 	}
 }
 
-func (j *joinedText) take(passed string, report inspect.Report) {
+func (j *joinedText) appendPassed(passed string, report inspect.Report) {
 	for len(j.ahead) > 0 && passed != "" {
 		if j.ahead[0] == passed[0] {
 			j.ahead, passed = j.ahead[1:], passed[1:]
 		} else {
-			j.ahead = nil // It began something that has been redacted.
+			j.ahead = nil // The word that was released early began a secret, which has been redacted.
 		}
 	}
 	j.passed = append(j.passed, passed...)
 	j.report.Merge(j.place, report)
 }
 
-// share settles the parts whose text has passed.
-func (j *joinedText) share(last bool) {
+// assignShares gives each waiting part whose text has passed inspection its share of the inspected text.
+func (j *joinedText) assignShares(last bool) {
 	var parts []*a2a.Part
 	var shares []any
 	for len(j.waiting) > 0 {
-		count, size, end := j.next(last)
+		count, size, end := j.nextGroup(last)
 		if count == 0 {
 			break
 		}
-		// The last of several keeps what is left of its text, and the first has the rest, markers included.
+		// Where a redaction spans several parts, the last keeps its unchanged ending, and the first gets the rest with the
+		// markers.
 		kept := 0
 		for count > 1 && kept < min(end, j.waiting[count-1].size) && j.passed[end-kept-1] == j.raw[size-kept-1] {
 			kept++
@@ -134,7 +136,7 @@ func (j *joinedText) share(last bool) {
 			}
 			parts, shares = append(parts, p.part), append(shares, string(share))
 		}
-		j.waiting, j.raw, j.passed, j.settled = j.waiting[count:], j.raw[size:], j.passed[end:], j.settled+count
+		j.waiting, j.raw, j.passed, j.assigned = j.waiting[count:], j.raw[size:], j.passed[end:], j.assigned+count
 	}
 	if (j.pieces > 1 || len(j.ahead) > 0) && parts != nil {
 		shares = j.inspectEach(shares)
@@ -162,14 +164,14 @@ func (j *joinedText) inspectEach(shares []any) []any {
 }
 
 const (
-	// anchor is how much text on a side of a seam between parts serves to find that seam in what has passed.
-	anchor = 16
-	// maxSeams bounds the search for one.
-	maxSeams = 1024
+	// anchorBytes is how much text on each side of a boundary between parts is used to find it in the inspected text.
+	anchorBytes = 16
+	// maxBoundaries is how many boundaries nextGroup tries to find before it gives up.
+	maxBoundaries = 1024
 )
 
-// next returns how many waiting parts can be settled together, and the size of their text before and after inspection.
-func (j *joinedText) next(last bool) (count, size, end int) {
+// nextGroup returns how many waiting parts get their shares together, and the size of their text before and after inspection.
+func (j *joinedText) nextGroup(last bool) (count, size, end int) {
 	first := j.waiting[0].size
 	same := 0
 	for same < min(first, len(j.passed)) && j.raw[same] == j.passed[same] {
@@ -183,26 +185,27 @@ func (j *joinedText) next(last bool) (count, size, end int) {
 	case same == len(j.passed) && !last:
 		return 0, 0, 0
 	}
-	// Something was redacted, so the parts' ends have moved. Look for the first that is still there.
+	// A redaction has moved the boundaries between the parts. Look for the first boundary that can still be found.
 	for i, p := range j.waiting {
-		if size += p.size; last && i == len(j.waiting)-1 {
+		size += p.size
+		if last && i == len(j.waiting)-1 {
 			return i + 1, size, len(j.passed)
 		}
-		if i == maxSeams {
+		if i == maxBoundaries {
 			return i + 1, size, same
 		}
 		within := j.passed[same:min(len(j.passed), same+4*p.size+1024)]
-		before, after := j.raw[max(same, size-anchor):size], j.raw[size:min(len(j.raw), size+anchor)]
-		if at := seam(within, before, after); at >= 0 {
+		before, after := j.raw[max(same, size-anchorBytes):size], j.raw[size:min(len(j.raw), size+anchorBytes)]
+		if at := findBoundary(within, before, after); at >= 0 {
 			return i + 1, size, same + at
 		}
 	}
 	return 0, 0, 0
 }
 
-// seam returns where in passed the text before meets the text after, or -1. Either may have been partly redacted.
-func seam(passed, before, after []byte) int {
-	const least = anchor / 4
+// findBoundary returns where in passed the text before meets the text after, or -1. Either may have been partly redacted.
+func findBoundary(passed, before, after []byte) int {
+	const least = anchorBytes / 4
 	justBefore, justAfter := before[max(len(before)-least, 0):], after[:min(len(after), least)]
 	for _, side := range [][2][]byte{{before, after}, {before, nil}, {nil, after}, {justBefore, justAfter}} {
 		sought := slices.Concat(side[0], side[1])
@@ -216,14 +219,14 @@ func seam(passed, before, after []byte) int {
 	return -1
 }
 
-// releaseWord settles the waiting parts if all that is held back is one harmless word. A stream always holds back its last
-// word, which would keep every note of progress waiting for the next. If a secret does begin with the word, the rest of
-// it is still found.
+// releaseWord gives the waiting parts their shares if all that is held back is one harmless word. A stream always holds back
+// its last word, which would delay each progress message until the next. If a secret does begin with the word, the rest of the
+// secret is still found.
 func (j *joinedText) releaseWord() {
 	rest, intact := bytes.CutPrefix(j.raw, j.passed)
 	if held := slices.Concat(j.ahead, rest); intact && len(rest) > 0 && !j.report.Blocked && j.pipeline.Harmless(string(held)) {
 		j.ahead, j.passed = held, append(j.passed, rest...)
-		j.share(false)
+		j.assignShares(false)
 	}
 }
 
@@ -231,13 +234,13 @@ func (j *joinedText) releaseWord() {
 func (j *joinedText) resume(text string) {
 	word := text[strings.LastIndexFunc(text, func(r rune) bool { return r < utf8.RuneSelf && !unicode.IsLetter(r) })+1:]
 	if word != "" && j.pieces == 0 && !j.report.Blocked && j.pipeline.Harmless(word) {
-		j.stream, j.ahead, j.pieces, j.settled = j.pipeline.Stream(), []byte(word), 1, 1
-		j.take(j.stream.Write(j.ctx, word))
+		j.stream, j.ahead, j.pieces, j.assigned = j.pipeline.Stream(), []byte(word), 1, 1
+		j.appendPassed(j.stream.Write(j.ctx, word))
 	}
 }
 
-// split settles the start of the first waiting part, if that has passed as it was. It returns that part, which keeps the
-// rest and goes on waiting, and a new one with the start.
+// split divides the first waiting part, if its start has passed inspection unchanged. It returns that part, which keeps the
+// rest of the text and goes on waiting, and a new part with the start.
 func (j *joinedText) split() (waiting, start *a2a.Part) {
 	if len(j.waiting) == 0 || len(j.passed) == 0 || len(j.passed) >= j.waiting[0].size || !bytes.HasPrefix(j.raw, j.passed) ||
 		!utf8.RuneStart(j.raw[len(j.passed)]) {

@@ -15,18 +15,18 @@ import (
 type queue struct {
 	joinedText
 	events []queued
-	// stored is the artifact as callers have it, if the first in the queue tells all of it again.
+	// stored is the artifact as callers already have it, if the first event in the queue repeats the whole artifact.
 	stored *a2a.Artifact
 	// blank returns an event of the queue that holds one part.
 	blank func(*a2a.Part) a2a.Event
-	// size is the weight of the queue.
+	// size is the estimated size of the queued events in bytes.
 	size int
 }
 
 type queued struct {
 	event a2a.Event
-	// through is how many of the joinedText's pieces must have been settled.
-	through, weight int
+	// piecesNeeded is how many of the joinedText's pieces must have their shares before the event is released.
+	piecesNeeded, weight int
 }
 
 // put takes an event, which may be nil, and returns those that can now be passed on. With last, that is all of them.
@@ -35,12 +35,13 @@ func (q *queue) put(event a2a.Event, last bool) []a2a.Event {
 	if own := tasks.PartsOf(event); own != nil {
 		parts = *own
 	}
-	if q.add(parts, last); event != nil {
-		size := tasks.Weight(event)
+	q.add(parts, last)
+	if event != nil {
+		size := tasks.EstimateSize(event)
 		q.events, q.size = append(q.events, queued{event, q.pieces, size}), q.size+size
 	}
 	if last && len(q.passed) > 0 {
-		// A seam was misjudged, and this is text that no part has been given.
+		// A boundary between parts was misjudged, and this text was given to no part.
 		q.events = slices.Insert(q.events, max(len(q.events)-1, 0), queued{event: q.blank(a2a.NewTextPart(string(q.passed)))})
 	}
 	return q.ready()
@@ -50,27 +51,28 @@ func (q *queue) put(event a2a.Event, last bool) []a2a.Event {
 func (q *queue) flush() []a2a.Event {
 	q.releaseWord()
 	ready := q.ready()
-	if start := q.start(); start != nil {
+	if start := q.splitFirstChunk(); start != nil {
 		ready = append(ready, start)
 	}
 	return ready
 }
 
 func (q *queue) ready() (ready []a2a.Event) {
-	for ; len(q.events) > 0 && q.events[0].through <= q.settled; q.events = q.events[1:] {
+	for ; len(q.events) > 0 && q.events[0].piecesNeeded <= q.assigned; q.events = q.events[1:] {
 		next := q.events[0].event
 		if update, ok := next.(*a2a.TaskArtifactUpdateEvent); ok && q.stored != nil {
-			next, q.stored = beyond(q.stored, update), nil
+			next, q.stored = artifactDelta(q.stored, update), nil
 		}
-		if q.size -= q.events[0].weight; next != nil {
+		q.size -= q.events[0].weight
+		if next != nil {
 			ready = append(ready, next)
 		}
 	}
 	return ready
 }
 
-// start returns as a chunk of its own what has passed of an artifact's first waiting chunk, or nil.
-func (q *queue) start() a2a.Event {
+// splitFirstChunk returns the inspected start of an artifact's first waiting chunk as a chunk of its own, or nil.
+func (q *queue) splitFirstChunk() a2a.Event {
 	if len(q.events) == 0 || q.stored != nil {
 		return nil
 	}
@@ -89,8 +91,9 @@ func (q *queue) start() a2a.Event {
 	return &first
 }
 
-// beyond returns the event that takes a stored artifact to a whole one: nil, an addition, or failing those the whole.
-func beyond(stored *a2a.Artifact, whole *a2a.TaskArtifactUpdateEvent) a2a.Event {
+// artifactDelta returns the event that turns stored into whole: nil if they match, an append if whole extends stored, and
+// otherwise whole itself.
+func artifactDelta(stored *a2a.Artifact, whole *a2a.TaskArtifactUpdateEvent) a2a.Event {
 	rest := slices.Clone(whole.Artifact.Parts)
 	for _, part := range stored.Parts {
 		if len(rest) > 0 && reflect.DeepEqual(part, rest[0]) {
@@ -101,9 +104,12 @@ func beyond(stored *a2a.Artifact, whole *a2a.TaskArtifactUpdateEvent) a2a.Event 
 		had, isText := textOf(part)
 		for isText && had != "" && len(rest) > 0 {
 			var text string
-			if text, isText = textOf(rest[0]); isText && strings.HasPrefix(had, text) {
+			text, isText = textOf(rest[0])
+			if isText && strings.HasPrefix(had, text) {
 				had, rest = had[len(text):], rest[1:]
-			} else if isText = strings.HasPrefix(text, had); isText {
+			} else if !strings.HasPrefix(text, had) {
+				return whole
+			} else {
 				rest[0] = new(*rest[0])
 				setText(rest[0], text[len(had):])
 				had = ""

@@ -16,7 +16,7 @@ const maxListed = 5
 
 // refuseSending is the refusal of a call or a message, as what says, that was blocked on its way to an upstream.
 func refuseSending(what string, report inspect.Report) *pdpv1.Refusal {
-	refusal := blocked("Inspection blocked the " + what + ", and nothing was sent: " + listed(report, inspect.ActionBlock) + ".")
+	refusal := blocked("Inspection blocked the " + what + ", and nothing was sent: " + describeFindings(report, inspect.ActionBlock) + ".")
 	switch {
 	case hasKind(report, inspect.KindFailed):
 		refusal.Status = http.StatusServiceUnavailable
@@ -32,7 +32,7 @@ func refuseSending(what string, report inspect.Report) *pdpv1.Refusal {
 
 // refuseAnswer never says to try again, since the upstream has already acted on the request.
 func refuseAnswer(report inspect.Report) *pdpv1.Refusal {
-	return blocked("The upstream answered, but inspection blocked its answer: " + listed(report, inspect.ActionBlock) + ".")
+	return blocked("The upstream answered, but inspection blocked its answer: " + describeFindings(report, inspect.ActionBlock) + ".")
 }
 
 func blocked(detail string) *pdpv1.Refusal {
@@ -44,7 +44,7 @@ func answerNotice(report inspect.Report) string {
 	if !report.Redacted() {
 		return ""
 	}
-	return "Inspection redacted part of this answer: " + listed(report, inspect.ActionRedact) +
+	return "Inspection redacted part of this answer: " + describeFindings(report, inspect.ActionRedact) +
 		". What stands there now is not the real value, so do not send it back or write it anywhere."
 }
 
@@ -53,11 +53,11 @@ func messageNotice(report inspect.Report) string {
 	if !report.Redacted() {
 		return ""
 	}
-	return "Inspection redacted part of your message before it was sent: " + listed(report, inspect.ActionRedact) + "."
+	return "Inspection redacted part of your message before it was sent: " + describeFindings(report, inspect.ActionRedact) + "."
 }
 
-// listed words the findings that have an action, by kind and place.
-func listed(report inspect.Report, action inspect.Action) string {
+// describeFindings lists the kind and place of each finding that has this action.
+func describeFindings(report inspect.Report, action inspect.Action) string {
 	var items []string
 	more := false
 	for _, f := range report.Findings {

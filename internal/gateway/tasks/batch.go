@@ -28,15 +28,15 @@ type part struct {
 	Metadata  map[string]any  `json:"metadata,omitempty"`
 }
 
-func shallow[T any](p *T) *T {
+func shallowCopy[T any](p *T) *T {
 	if p == nil {
 		return nil
 	}
 	return new(*p)
 }
 
-// Weight guesses at an event's size in bytes without encoding it.
-func Weight(event a2a.Event) (size int) {
+// EstimateSize estimates an event's size in bytes without encoding it.
+func EstimateSize(event a2a.Event) (size int) {
 	const dataPart = 128 << 10
 	if parts := PartsOf(event); parts != nil {
 		for _, p := range *parts {
@@ -50,7 +50,7 @@ func Weight(event a2a.Event) (size int) {
 	return size
 }
 
-// PartsOf returns where a message or an update has its parts, or nil.
+// PartsOf returns a pointer to the parts of a message or an update, or nil if it has none.
 func PartsOf(event a2a.Event) *a2a.ContentParts {
 	switch e := event.(type) {
 	case *a2a.Message:
@@ -80,13 +80,13 @@ func (e *entry) event() a2a.Event {
 func entryOf(event a2a.Event) (e entry, err error) {
 	switch event := event.(type) {
 	case *a2a.Message:
-		e.Message = shallow(event)
+		e.Message = shallowCopy(event)
 	case *a2a.TaskStatusUpdateEvent:
-		e.Status = shallow(event)
-		e.Status.Status.Message = shallow(event.Status.Message)
+		e.Status = shallowCopy(event)
+		e.Status.Status.Message = shallowCopy(event.Status.Message)
 	case *a2a.TaskArtifactUpdateEvent:
-		e.Artifact = shallow(event)
-		e.Artifact.Artifact = shallow(event.Artifact)
+		e.Artifact = shallowCopy(event)
+		e.Artifact.Artifact = shallowCopy(event.Artifact)
 	}
 	parts := PartsOf(e.event())
 	if parts == nil {
@@ -102,7 +102,8 @@ func entryOf(event a2a.Event) (e entry, err error) {
 		case a2a.URL:
 			stored.URL = &content
 		case a2a.Data:
-			if stored.Data, err = json.Marshal(content.Value); err != nil {
+			stored.Data, err = json.Marshal(content.Value)
+			if err != nil {
 				return e, fmt.Errorf("encode a data part: %w", err)
 			}
 		}
@@ -130,23 +131,23 @@ func (e *entry) restore() (a2a.Event, error) {
 			if err := decoder.Decode(&value); err != nil {
 				return nil, err
 			}
-			p.Content = a2a.Data{Value: floats(value)}
+			p.Content = a2a.Data{Value: numbersToFloats(value)}
 		}
 		*parts = append(*parts, p)
 	}
 	return event, nil
 }
 
-// floats turns each number into a float64, as the SDK has them, unless that would change how it is written.
-func floats(value any) any {
+// numbersToFloats turns each number into a float64, as the SDK has them, unless that would change how it is written.
+func numbersToFloats(value any) any {
 	switch v := value.(type) {
 	case map[string]any:
 		for key, item := range v {
-			v[key] = floats(item)
+			v[key] = numbersToFloats(item)
 		}
 	case []any:
 		for i, item := range v {
-			v[i] = floats(item)
+			v[i] = numbersToFloats(item)
 		}
 	case json.Number:
 		f, _ := v.Float64()

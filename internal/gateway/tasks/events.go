@@ -10,8 +10,8 @@ import (
 	"github.com/a2aproject/a2a-go/v2/a2a"
 )
 
-// batches returns the events of up to limit batches after one, and how many batches there were.
-func (l *Ledger) batches(ctx context.Context, id a2a.TaskID, after, limit int) (events []a2a.Event, count int, err error) {
+// readBatches returns the events of up to limit batches that follow batch number after, and how many batches it found.
+func (l *Ledger) readBatches(ctx context.Context, id a2a.TaskID, after, limit int) (events []a2a.Event, count int, err error) {
 	keys := make([]string, limit)
 	for i := range keys {
 		keys[i] = batchKey(id, after+1+i)
@@ -34,11 +34,11 @@ func (l *Ledger) batches(ctx context.Context, id a2a.TaskID, after, limit int) (
 
 const maxRead = 256
 
-// Load returns a task whole, as it stood at a head.
+// Load returns the full task as it was at the head t.
 func (l *Ledger) Load(ctx context.Context, t *Task) (*View, error) {
 	v := NewView(t)
 	for read := 0; read < t.Batches; {
-		events, count, err := l.batches(ctx, t.ID, read, min(t.Batches-read, maxRead))
+		events, count, err := l.readBatches(ctx, t.ID, read, min(t.Batches-read, maxRead))
 		if err != nil {
 			return nil, err
 		}
@@ -51,18 +51,19 @@ func (l *Ledger) Load(ctx context.Context, t *Task) (*View, error) {
 	return v, nil
 }
 
-// Follow yields the events after a head, some at a time, until ctx ends. While there are none it costs the store nothing.
+// Follow yields the events that come after the head t, in groups, until ctx ends. It does not poll the store.
 func (l *Ledger) Follow(ctx context.Context, t *Task) iter.Seq2[[]a2a.Event, error] {
 	return func(yield func([]a2a.Event, error) bool) {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		changed := l.Store.Watch(ctx, headKey(t.ID))
 		for read, limit := t.Batches, 4; ; {
-			events, count, err := l.batches(ctx, t.ID, read, limit)
+			events, count, err := l.readBatches(ctx, t.ID, read, limit)
 			if (len(events) > 0 || err != nil) && (!yield(events, err) || err != nil) {
 				return
 			}
-			if read += count; count == limit {
+			read += count
+			if count == limit {
 				limit = min(2*limit, maxRead)
 				continue
 			}
@@ -77,7 +78,7 @@ func (l *Ledger) Follow(ctx context.Context, t *Task) iter.Seq2[[]a2a.Event, err
 	}
 }
 
-// View is a task whole. The SDK's own way to apply an event copies the task, which is quadratic over a long stream.
+// View is a full task, built from its events. The SDK copies the task for each event, which is quadratic over a long stream.
 type View struct {
 	Task      a2a.Task
 	artifacts map[a2a.ArtifactID]int
@@ -94,11 +95,12 @@ func (v *View) Apply(events ...a2a.Event) {
 	for _, event := range events {
 		switch e := event.(type) {
 		case *a2a.Message:
-			v.note(v.Task.Status.Message)
-			v.note(e)
+			v.addToHistory(v.Task.Status.Message)
+			v.addToHistory(e)
 		case *a2a.TaskStatusUpdateEvent:
-			v.note(v.Task.Status.Message)
-			if v.Task.Status = e.Status; len(e.Metadata) > 0 && v.Task.Metadata == nil {
+			v.addToHistory(v.Task.Status.Message)
+			v.Task.Status = e.Status
+			if len(e.Metadata) > 0 && v.Task.Metadata == nil {
 				v.Task.Metadata = map[string]any{}
 			}
 			maps.Copy(v.Task.Metadata, e.Metadata)
@@ -108,12 +110,12 @@ func (v *View) Apply(events ...a2a.Event) {
 	}
 }
 
-// Knows reports whether the task has an agent's message with this id.
-func (v *View) Knows(id string) bool {
+// HasAgentMessage reports whether the task has an agent's message with this id.
+func (v *View) HasAgentMessage(id string) bool {
 	return v.messages[string(a2a.MessageRoleAgent)+id] || v.Task.Status.Message != nil && v.Task.Status.Message.ID == id
 }
 
-func (v *View) note(m *a2a.Message) {
+func (v *View) addToHistory(m *a2a.Message) {
 	if m != nil && !v.messages[string(m.Role)+m.ID] {
 		v.messages[string(m.Role)+m.ID], v.Task.History = true, append(v.Task.History, m)
 	}
@@ -123,7 +125,8 @@ func (v *View) applyArtifact(e *a2a.TaskArtifactUpdateEvent) {
 	i, known := v.artifacts[e.Artifact.ID]
 	if known && e.Append {
 		a := v.Task.Artifacts[i]
-		if a.Parts = append(a.Parts, e.Artifact.Parts...); len(e.Artifact.Metadata) > 0 && a.Metadata == nil {
+		a.Parts = append(a.Parts, e.Artifact.Parts...)
+		if len(e.Artifact.Metadata) > 0 && a.Metadata == nil {
 			a.Metadata = map[string]any{}
 		}
 		maps.Copy(a.Metadata, e.Artifact.Metadata)
@@ -138,7 +141,7 @@ func (v *View) applyArtifact(e *a2a.TaskArtifactUpdateEvent) {
 	}
 }
 
-// Snapshot returns the task with at most history of its latest messages; nil is all of them. It holds until the next Apply.
+// Snapshot returns the task with its latest history messages, or all if history is nil. It is valid until the next Apply.
 func (v *View) Snapshot(history *int) *a2a.Task {
 	task := v.Task
 	if history != nil {

@@ -10,11 +10,11 @@ import (
 	"github.com/agentpdp/agentpdp/internal/store"
 )
 
-// idsKeptFor outlasts a task that waits as long as it can, and is then kept as long as it can be.
+// idsKeptFor covers the longest life of a task: KeptFor while it waits, and KeptFor again after it has been failed.
 const idsKeptFor = 2 * KeptFor
 
-// pointer is the record behind a caller's message id or context id.
-type pointer struct {
+// idMapping maps a caller's message id to a task, or a caller's context id to the upstream's.
+type idMapping struct {
 	To string `json:"to"`
 }
 
@@ -22,10 +22,10 @@ func (o Owner) messageKey(id string) string { return o.name("message", id) }
 
 func (o Owner) contextKey(id, upstream string) string { return o.name("context", id, upstream) }
 
-// remember adds to tx the ids that a change makes known.
-func (l *Ledger) remember(tx *store.Tx, c *Change) (err error) {
+// addIDMappings adds to tx the mappings of message and context ids that a change creates or removes.
+func (l *Ledger) addIDMappings(tx *store.Tx, c *Change) (err error) {
 	put := func(key, to string) {
-		value, failure := store.Encode(pointer{to})
+		value, failure := store.Encode(idMapping{to})
 		tx.Puts, err = append(tx.Puts, store.Put{Key: key, Value: value, TTL: idsKeptFor}), cmp.Or(err, failure)
 	}
 	t := c.After
@@ -42,12 +42,12 @@ func (l *Ledger) remember(tx *store.Tx, c *Change) (err error) {
 	return err
 }
 
-// follow returns what a pointer leads to, if there is one. With confirm, no failover takes that back.
-func (l *Ledger) follow(ctx context.Context, key string, confirm bool) (string, error) {
-	var p pointer
+// lookUpID returns the id that key maps to, or "". With confirm, a failover cannot undo a mapping that it returns.
+func (l *Ledger) lookUpID(ctx context.Context, key string, confirm bool) (string, error) {
+	var p idMapping
 	stored, err := l.Store.Get(ctx, Space, key)
 	if err == nil && stored[0].Version != 0 && confirm {
-		stored[0], err = l.confirmed(ctx, key)
+		stored[0], err = l.readConfirmed(ctx, key)
 	}
 	if err == nil && stored[0].Version != 0 {
 		err = store.Decode(stored[0].Value, &p)
@@ -60,12 +60,12 @@ func (l *Ledger) follow(ctx context.Context, key string, confirm bool) (string, 
 
 // TaskOfMessage returns the id of the task that took a caller's message, if one did.
 func (l *Ledger) TaskOfMessage(ctx context.Context, owner Owner, message string) (a2a.TaskID, error) {
-	id, err := l.follow(ctx, owner.messageKey(message), true)
+	id, err := l.lookUpID(ctx, owner.messageKey(message), true)
 	return a2a.TaskID(id), err
 }
 
 // RemoteContext returns an upstream's id for a caller's context, if it has given one. Another caller who uses the same
 // id has another context.
 func (l *Ledger) RemoteContext(ctx context.Context, owner Owner, id, upstream string) (string, error) {
-	return l.follow(ctx, owner.contextKey(id, upstream), false)
+	return l.lookUpID(ctx, owner.contextKey(id, upstream), false)
 }

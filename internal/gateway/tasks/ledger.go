@@ -1,7 +1,6 @@
 package tasks
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -17,18 +16,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/store"
 )
 
-const (
-	// MaxOpen is the most tasks that one caller can have that have not ended.
-	MaxOpen = 5000
-	// MaxBytes bounds the events of one task, but for a last one of up to lastWord that ends it.
-	MaxBytes = 64 << 20
-	lastWord = 64 << 10
-)
-
-// ErrTooLarge means that a change would take its task past MaxBytes.
-var ErrTooLarge = fmt.Errorf("a task can hold %d MiB", MaxBytes>>20)
-
-// Config is what a Ledger stands on. Every field is required.
+// Config holds a Ledger's dependencies. Every field is required.
 type Config struct {
 	Store   store.Store
 	Secrets *secret.Ring
@@ -37,11 +25,11 @@ type Config struct {
 	Now      func() time.Time
 }
 
-// Ledger is the tasks in a store. It is safe for concurrent use.
+// Ledger reads and changes the tasks in a store. It is safe for concurrent use.
 type Ledger struct {
 	Config
 	box secret.Box
-	// swept is the member of dueIndex up to which no task is left that can be read.
+	// swept is the entry of dueIndex after which Due resumes. The entries before it are of tasks that are gone or unreadable.
 	swept atomic.Value
 }
 
@@ -52,7 +40,7 @@ func headKey(id a2a.TaskID) string { return store.Name("task", string(id)) }
 
 func batchKey(id a2a.TaskID, n int) string { return "events/" + string(id) + "/" + strconv.Itoa(n) }
 
-// controlTopic is signalled when anyone but its runner changes a task. Its head's key is, at every change.
+// controlTopic is signalled when anyone but the runner changes a task. The head's key is signalled at every change.
 func controlTopic(id a2a.TaskID) string { return "task-control/" + string(id) }
 
 // format starts each stored value. The rest is JSON, encrypted.
@@ -77,8 +65,8 @@ func (l *Ledger) open(key string, stored []byte, value any) error {
 	return json.Unmarshal(plain, value)
 }
 
-// Get returns the task with each id, nil where there is none. One under a secret that has been dropped counts as none,
-// so that it holds up no other.
+// Get returns the head of each task, or nil where there is none. A task that is encrypted with a dropped secret counts as
+// missing, so that it does not stop the others from being read.
 func (l *Ledger) Get(ctx context.Context, ids ...a2a.TaskID) ([]*Task, error) {
 	if len(ids) == 0 {
 		return nil, nil
@@ -90,7 +78,7 @@ func (l *Ledger) Get(ctx context.Context, ids ...a2a.TaskID) ([]*Task, error) {
 	stored, err := l.Store.Get(ctx, Space, keys...)
 	heads := make([]*Task, len(ids))
 	for i := 0; err == nil && i < len(ids); i++ {
-		heads[i], err = l.head(keys[i], stored[i])
+		heads[i], err = l.decodeHead(keys[i], stored[i])
 	}
 	if err != nil {
 		return nil, fmt.Errorf("read a task: %w", err)
@@ -98,7 +86,7 @@ func (l *Ledger) Get(ctx context.Context, ids ...a2a.TaskID) ([]*Task, error) {
 	return heads, nil
 }
 
-func (l *Ledger) head(key string, stored store.Record) (*Task, error) {
+func (l *Ledger) decodeHead(key string, stored store.Record) (*Task, error) {
 	if stored.Version == 0 {
 		return nil, nil
 	}
@@ -111,8 +99,8 @@ func (l *Ledger) head(key string, stored store.Record) (*Task, error) {
 	return t, nil
 }
 
-// One is Get for one task.
-func (l *Ledger) One(ctx context.Context, id a2a.TaskID) (*Task, error) {
+// GetOne returns the head of one task, or nil if there is none.
+func (l *Ledger) GetOne(ctx context.Context, id a2a.TaskID) (*Task, error) {
 	heads, err := l.Get(ctx, id)
 	if err != nil {
 		return nil, err
@@ -120,12 +108,12 @@ func (l *Ledger) One(ctx context.Context, id a2a.TaskID) (*Task, error) {
 	return heads[0], nil
 }
 
-// Confirmed is One for a reader that will answer or give up on the strength of it, with no change of its own. No failover
-// takes back what it returns, and it does not come from a master that has been replaced.
+// Confirmed is like GetOne, but a failover cannot undo what it returns, and it never reads from a replaced master. Use it
+// before acting on a head without committing a change to it.
 func (l *Ledger) Confirmed(ctx context.Context, id a2a.TaskID) (t *Task, _ error) {
-	stored, err := l.confirmed(ctx, headKey(id))
+	stored, err := l.readConfirmed(ctx, headKey(id))
 	if err == nil {
-		t, err = l.head(headKey(id), stored)
+		t, err = l.decodeHead(headKey(id), stored)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("read a task: %w", err)
@@ -153,115 +141,16 @@ func (l *Ledger) find(ctx context.Context, r store.Range, idOf func(member strin
 	}
 }
 
-// Change is a task's next state.
-type Change struct {
-	// Before is nil for a new task. Commit completes After from the events.
-	Before, After *Task
-	// Events are status and artifact updates, and messages for the history.
-	Events []a2a.Event
-	// Message, unless empty, is the id of the caller's message that this takes, which no other change may have taken.
-	Message string
-	// Released, unless empty, is the id of a message that this takes back, so that it can be sent again.
-	Released string
-	// ByRunner spares the runner being told of its own change.
-	ByRunner bool
-
-	tx    *store.Tx
-	batch []byte
-}
-
-// Commit makes a change. It fails with store.ErrConflict if the task has changed since Before or the message has been
-// taken, and with store.ErrFull past MaxOpen. After store.ErrUnavailable, committing the same Change again is safe.
-func (l *Ledger) Commit(ctx context.Context, c *Change) (err error) {
-	again := c.tx != nil
-	if !again {
-		if err := l.prepare(c); err != nil {
-			return err
-		}
-	}
-	_, err = l.Store.Commit(ctx, Space, *c.tx)
-	if again && errors.Is(err, store.ErrConflict) {
-		var batch store.Record
-		if batch, err = l.confirmed(ctx, batchKey(c.After.ID, c.After.Batches)); err == nil && !bytes.Equal(batch.Value, c.batch) {
-			err = store.ErrConflict
-		}
-	}
-	if err != nil {
-		return fmt.Errorf("change a task: %w", err)
-	}
-	return nil
-}
-
-// confirmed returns what is under key, or that nothing is, once the store's replicas agree.
-func (l *Ledger) confirmed(ctx context.Context, key string) (store.Record, error) {
+// readConfirmed returns what is under key, or that nothing is, once the store's replicas agree.
+func (l *Ledger) readConfirmed(ctx context.Context, key string) (store.Record, error) {
 	for {
 		stored, err := l.Store.Get(ctx, Space, key)
 		if err != nil {
 			return store.Record{}, err
 		}
-		if _, err = l.Store.Commit(ctx, Space, store.Confirming(key, stored[0].Version)); !errors.Is(err, store.ErrConflict) {
+		_, err = l.Store.Commit(ctx, Space, store.Confirming(key, stored[0].Version))
+		if !errors.Is(err, store.ErrConflict) {
 			return stored[0], err
 		}
 	}
-}
-
-func (l *Ledger) prepare(c *Change) (err error) {
-	t, now := c.After, l.Now().UTC()
-	batch := make([]entry, len(c.Events))
-	for i, event := range c.Events {
-		if update, ok := event.(*a2a.TaskStatusUpdateEvent); ok {
-			t.State, t.Updated, update.Status.Timestamp = update.Status.State, now, &now
-		}
-		if batch[i], err = entryOf(event); err != nil {
-			return err
-		}
-	}
-	if t.Phase == Idle {
-		t.Runner = ""
-	}
-	// Every change writes the next batch, even an empty one, so that of two changes to the same head one finds it there.
-	t.Batches++
-	key := batchKey(t.ID, t.Batches)
-	if c.batch, err = l.seal(key, batch); err != nil {
-		return err
-	}
-	t.Bytes, t.Active = t.Bytes+len(c.batch), now
-	if t.Bytes > MaxBytes && len(batch) > 0 && (!t.State.Terminal() || len(c.batch) > lastWord) {
-		return ErrTooLarge
-	}
-	head, err := l.seal(headKey(t.ID), t)
-	if err != nil {
-		return err
-	}
-	tx := store.Tx{
-		Checks: []store.Check{{Key: key}}, Notify: []string{headKey(t.ID)},
-		Puts: []store.Put{{Key: key, Value: c.batch}, {Key: headKey(t.ID), Value: head}},
-	}
-	if t.read = 0; c.Before != nil && c.Before.read != 0 {
-		tx.Checks = append(tx.Checks, store.Check{Key: headKey(t.ID), Version: c.Before.read})
-	}
-	tx.Move(c.Before.members(), t.members())
-	if c.Before == nil && !t.State.Terminal() {
-		tx.Caps = []store.Cap{{Index: t.Owner.name(openIndex), Max: MaxOpen}}
-	} else if c.Before != nil && !c.ByRunner {
-		tx.Notify = append(tx.Notify, controlTopic(t.ID))
-	}
-	if t.Runner != "" && (c.Before == nil || c.Before.Runner != t.Runner) {
-		tx.Inserts = append(tx.Inserts, store.Member{Index: runnersIndex, Value: t.Runner})
-	}
-	if err := l.remember(&tx, c); err != nil {
-		return err
-	}
-	if len(t.Push) > 0 && len(c.Events) > 0 {
-		if err := l.Announce(&tx, t, c.Events); err != nil {
-			return err
-		}
-	}
-	c.tx = &tx
-	return nil
-}
-
-// Disturbed is signalled when anyone but its runner may have changed a task, until ctx ends.
-func (l *Ledger) Disturbed(ctx context.Context, id a2a.TaskID) <-chan struct{} {
-	return l.Store.Watch(ctx, controlTopic(id))
 }

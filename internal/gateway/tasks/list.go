@@ -22,20 +22,20 @@ const (
 	dueIndex = "tasks-due"
 )
 
-// Place is the task's entry in lists. A search reads all that it filters by from there.
-func (t *Task) Place() string {
+// ListPosition returns the task's entry in the list indexes. It holds every field that a Query filters by.
+func (t *Task) ListPosition() string {
 	return store.Name(store.Stamp(t.Updated), string(t.ID), string(t.State), t.Context)
 }
 
-// members returns all the places that t has in indexes.
-func (t *Task) members() []store.Member {
+// indexEntries returns the task's entries in all indexes.
+func (t *Task) indexEntries() []store.Member {
 	if t == nil {
 		return nil
 	}
-	entry := t.Place()
+	entry := t.ListPosition()
 	members := []store.Member{
 		{Index: allIndex, Value: entry}, {Index: store.Name(tenantIndex, t.Owner.Tenant), Value: entry}, {Index: t.Owner.name(ownerIndex), Value: entry},
-		{Index: dueIndex, Value: store.Stamp(t.due()) + string(t.ID)},
+		{Index: dueIndex, Value: store.Stamp(t.dueAt()) + string(t.ID)},
 	}
 	if !t.State.Terminal() {
 		members = append(members, store.Member{Index: t.Owner.name(openIndex), Value: string(t.ID)})
@@ -46,19 +46,19 @@ func (t *Task) members() []store.Member {
 	return members
 }
 
-// due moves by the hour, so that a stream of events does not rewrite an index with each.
-func (t *Task) due() time.Time { return t.Active.Truncate(time.Hour).Add(time.Hour + KeptFor) }
+// dueAt returns when the task expires, rounded up to the hour so that each event does not rewrite dueIndex.
+func (t *Task) dueAt() time.Time { return t.Active.Truncate(time.Hour).Add(time.Hour + KeptFor) }
 
 // Query selects tasks. Each field that is set must match.
 type Query struct {
-	// Owner, if set, is whose they are. Otherwise they are of these Tenants, or with nil of all.
+	// Owner, if set, selects one caller's tasks. Otherwise Tenants selects those of some tenants, or of all if it is nil.
 	Owner   *Owner
 	Tenants []string
 	Context string
 	State   a2a.TaskState
 	// Since is the earliest time of the latest status.
 	Since time.Time
-	// Size must be positive. Before is the Next of the page before.
+	// Size must be positive. Before is the previous page's Next.
 	Size   int
 	Before string
 }
@@ -99,7 +99,8 @@ func (l *Ledger) List(ctx context.Context, q Query) (page Page, err error) {
 	return page, err
 }
 
-// search offers take each match below a place. It returns the place from which to go on, which is empty if none is left.
+// search calls take for each match older than before, until take returns false. It returns the position from which to resume,
+// or "" if no entry is left.
 func (l *Ledger) search(ctx context.Context, q Query, before string, take func(a2a.TaskID) bool) (string, error) {
 	for range maxScanned / scanBatch {
 		places, err := l.scan(ctx, q, before)
@@ -153,12 +154,12 @@ func (l *Ledger) Due(ctx context.Context) ([]*Task, error) {
 	now := l.Now()
 	after, _ := l.swept.Load().(string)
 	idOf := func(member string) string { _, id := store.Unstamp(member); return id }
-	due, after, err := l.find(ctx, store.Range{Index: dueIndex, After: after, Before: store.Stamp(now)}, idOf, func(t *Task) bool { return !t.due().After(now) })
+	due, after, err := l.find(ctx, store.Range{Index: dueIndex, After: after, Before: store.Stamp(now)}, idOf, func(t *Task) bool { return !t.dueAt().After(now) })
 	l.swept.Store(after)
 	return due, err
 }
 
-// Delete removes a task that has ended. Its head goes last, so that what a crash leaves is found again.
+// Delete removes a task that has ended. The head is removed last, so that a deletion cut short by a crash is tried again.
 func (l *Ledger) Delete(ctx context.Context, t *Task) error {
 	for done := 0; done < t.Batches; done += scanBatch {
 		var tx store.Tx
@@ -167,7 +168,7 @@ func (l *Ledger) Delete(ctx context.Context, t *Task) error {
 		}
 		if done+scanBatch >= t.Batches {
 			tx.Checks = []store.Check{{Key: batchKey(t.ID, t.Batches+1)}}
-			tx.Deletes, tx.Removes = append(tx.Deletes, headKey(t.ID)), t.members()
+			tx.Deletes, tx.Removes = append(tx.Deletes, headKey(t.ID)), t.indexEntries()
 		}
 		if _, err := l.Store.Commit(ctx, Space, tx); err != nil {
 			return fmt.Errorf("delete a task: %w", err)

@@ -9,10 +9,10 @@ import (
 	"github.com/agentpdp/agentpdp/internal/store"
 )
 
-// A runner is one run of a replica. It holds one lease for all its tasks, and when that lapses they are anyone's. A lease
-// only says when to take over: what keeps two runners from both going on is that each change is conditional.
+// A runner is one replica's process. It holds one lease for all its tasks, and when the lease lapses any replica may take them
+// over. Safety does not depend on the lease: every change is conditional, so two runners cannot both advance a task.
 const (
-	// Lease is how long a runner is believed to live after it last said so.
+	// Lease is how long a runner's lease lasts after it is renewed.
 	Lease        = 8 * time.Second
 	runnersIndex = "runners"
 )
@@ -21,9 +21,9 @@ func leaseKey(runner string) string { return "runner/" + runner }
 
 func runningIndex(runner string) string { return "running/" + runner }
 
-// Renew says that a runner lives.
+// Renew starts or extends a runner's lease.
 func (l *Ledger) Renew(ctx context.Context, runner string) error {
-	return l.commit(ctx, store.Tx{
+	return l.commitLease(ctx, store.Tx{
 		Puts:    []store.Put{{Key: leaseKey(runner), Value: []byte{format}, TTL: Lease}},
 		Inserts: []store.Member{{Index: runnersIndex, Value: runner}},
 	})
@@ -31,7 +31,7 @@ func (l *Ledger) Renew(ctx context.Context, runner string) error {
 
 // Resign gives up a runner's tasks at once.
 func (l *Ledger) Resign(ctx context.Context, runner string) error {
-	return l.commit(ctx, store.Tx{Deletes: []string{leaseKey(runner)}, Notify: []string{runnersIndex}})
+	return l.commitLease(ctx, store.Tx{Deletes: []string{leaseKey(runner)}, Notify: []string{runnersIndex}})
 }
 
 // Resigned is signalled when a runner may have resigned, until ctx ends.
@@ -39,7 +39,7 @@ func (l *Ledger) Resigned(ctx context.Context) <-chan struct{} {
 	return l.Store.Watch(ctx, runnersIndex)
 }
 
-func (l *Ledger) commit(ctx context.Context, tx store.Tx) error {
+func (l *Ledger) commitLease(ctx context.Context, tx store.Tx) error {
 	if _, err := l.Store.Commit(ctx, Space, tx); err != nil {
 		return fmt.Errorf("change a runner's lease: %w", err)
 	}
@@ -67,7 +67,7 @@ func (l *Ledger) Orphans(ctx context.Context) ([]*Task, error) {
 		if orphans, err := l.tasksOf(ctx, runner); err != nil || len(orphans) > 0 {
 			return orphans, err
 		}
-		err := l.commit(ctx, store.Tx{
+		err := l.commitLease(ctx, store.Tx{
 			Checks: []store.Check{{Key: leaseKey(runner)}}, Caps: []store.Cap{{Index: runningIndex(runner), Max: 1}},
 			Removes: []store.Member{{Index: runnersIndex, Value: runner}},
 		})

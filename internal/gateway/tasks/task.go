@@ -44,8 +44,8 @@ const (
 	Idle Phase = ""
 	// Awaiting holds a message until a person approves.
 	Awaiting Phase = "awaiting"
-	// Stale holds a message that was approved after its caller's token expired.
-	Stale Phase = "stale"
+	// NeedsFreshToken holds an approved message whose caller's token has expired or is no longer in memory.
+	NeedsFreshToken Phase = "stale"
 	// Sending is committed before a message goes to the upstream, so whoever finds it later must not send it again.
 	Sending Phase = "sending"
 	// Following relays what the upstream says of its task.
@@ -54,7 +54,8 @@ const (
 	Withdrawing Phase = "withdrawing"
 )
 
-// Task is the head of a task. One that has been read or committed is shared, and changed only in a copy.
+// Task is the head of a task: its current state without its events. A head that has been read or committed may be shared, so
+// change only a copy.
 type Task struct {
 	ID      a2a.TaskID `json:"id"`
 	Context string     `json:"context"`
@@ -63,11 +64,11 @@ type Task struct {
 	Claims Claims `json:"claims"`
 
 	Skill string `json:"skill"`
-	// Upstream and RemoteSkill are where Skill led when the latest message was decided.
+	// Upstream and RemoteSkill are what Skill referred to when the latest message was decided.
 	Upstream    string `json:"upstream"`
 	RemoteSkill string `json:"remoteSkill"`
 	Permission  string `json:"permission"`
-	// Remote has the upstream's ids, once it has given them.
+	// RemoteTask and RemoteContext are the upstream's ids, once it has given them.
 	RemoteTask    a2a.TaskID `json:"remoteTask,omitempty"`
 	RemoteContext string     `json:"remoteContext,omitempty"`
 
@@ -80,35 +81,36 @@ type Task struct {
 	Direct bool `json:"direct,omitzero"`
 	// Aborted says that an administrator cancelled the task.
 	Aborted bool `json:"aborted,omitzero"`
-	// Untold says that the task has ended here, and that the upstream could not be told to cancel its own.
-	Untold bool `json:"untold,omitzero"`
+	// CancelUndelivered says that the task has ended here, and that the upstream could not be told to cancel its own.
+	CancelUndelivered bool `json:"untold,omitzero"`
 
 	Phase  Phase  `json:"phase,omitempty"`
 	Runner string `json:"runner,omitempty"`
-	// Run counts the times that the task has been handed to a runner, which may have had it before.
+	// Run counts the times that a runner has taken the task, so that two runs on one replica can be told apart.
 	Run int `json:"run"`
 	// Turn counts the caller's messages.
 	Turn int `json:"turn"`
-	// Decision is the id of the latest one.
+	// Decision is the id of the latest decision.
 	Decision string `json:"decision,omitempty"`
 	// Held is the message that waits for approval. Approvals has a token for each permission that has asked for one, and
 	// Awaited is the latest of those.
 	Held      *a2a.SendMessageRequest `json:"held,omitempty"`
 	Approvals map[string]string       `json:"approvals,omitempty"`
 	Awaited   string                  `json:"awaited,omitempty"`
-	// Tentative says that Held's caller may have been told that it was not taken, so no replica that finds it may send it.
+	// Tentative says that the caller may have been told that Held was not accepted, so a replica that takes over must not send
+	// it.
 	Tentative bool `json:"tentative,omitzero"`
 	// Notice says what inspection redacted from the latest message. The caller gets it with the answer.
 	Notice string `json:"notice,omitempty"`
 
 	Push []Receiver `json:"push,omitempty"`
 
-	// Batches counts those of events, and Bytes is their size.
+	// Batches counts the stored batches of events, and Bytes is their total size.
 	Batches int `json:"batches"`
 	Bytes   int `json:"bytes"`
 
-	// read is the version of a head that was read, and so may be one that a failover takes back. It is zero for one that
-	// was committed here.
+	// read is the version at which the head was read. Commit checks it, because a failover can undo what was read. It is zero
+	// for a head that this replica committed.
 	read store.Version
 }
 
@@ -117,14 +119,14 @@ type Receiver struct {
 	a2a.PushConfig
 	// Legacy says that it was set through A2A 0.3, and so expects what that sends.
 	Legacy bool `json:"legacy,omitzero"`
-	// SetBy is what the token that set it said, which need not be that of the task's latest message.
+	// SetBy has the claims of the token that set the receiver, which may differ from those of the task's latest message.
 	SetBy Claims `json:"setBy,omitzero"`
 }
 
 // TaskInfo implements a2a.TaskInfoProvider.
 func (t *Task) TaskInfo() a2a.TaskInfo { return a2a.TaskInfo{TaskID: t.ID, ContextID: t.Context} }
 
-// Claims is a token's meaning, in a form that can be stored.
+// Claims is what a token says of its holder, in a form that can be stored.
 type Claims struct{ *identity.Token }
 
 type storedClaims struct {

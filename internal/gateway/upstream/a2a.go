@@ -17,6 +17,7 @@ import (
 	"github.com/a2aproject/a2a-go/v2/a2acompat/a2av0"
 
 	"github.com/agentpdp/agentpdp/clients/go/pdpa2a"
+	"github.com/agentpdp/agentpdp/internal/sleep"
 )
 
 // The waits between looks at a task whose agent does not stream.
@@ -25,8 +26,8 @@ const (
 	slowestPoll = 2 * time.Second
 )
 
-// errLeft ends a call whose reader wants no more events.
-var errLeft = errors.New("the reader has left")
+// errReaderStopped ends a call whose reader wants no more events.
+var errReaderStopped = errors.New("the reader has left")
 
 // a2aAgent is an A2A upstream.
 type a2aAgent struct {
@@ -45,16 +46,17 @@ type peer struct {
 }
 
 func newA2AAgent(l *link, cardKey string) (a *a2aAgent, err error) {
-	if a = (&a2aAgent{link: l}); cardKey != "" {
+	a = (&a2aAgent{link: l})
+	if cardKey != "" {
 		a.keys, err = parseCardKeys([]byte(cardKey))
 	}
 	return a, err
 }
 
-// use sends later calls where the offer says.
-func (a *a2aAgent) use(ctx context.Context, offer *Offer) error {
+// useOffer points later calls at the endpoint in the offer.
+func (a *a2aAgent) useOffer(ctx context.Context, offer *Offer) error {
 	web, legacy := a.link.client, *a.link.client
-	legacy.Transport = asEvents{a.link}
+	legacy.Transport = jsonToEventStream{a.link}
 	client, err := a2aclient.NewFromEndpoints(ctx, []*a2a.AgentInterface{offer.Endpoint},
 		a2aclient.WithDefaultsDisabled(), a2aclient.WithConfig(a2aclient.Config{DisableTenantPropagation: true}),
 		a2aclient.WithJSONRPCTransport(web), a2av0.WithJSONRPCTransport(a2av0.JSONRPCTransportConfig{Client: &legacy}),
@@ -69,10 +71,10 @@ func (a *a2aAgent) use(ctx context.Context, offer *Offer) error {
 func (a *a2aAgent) do(ctx context.Context, run func(context.Context, *peer) error) error {
 	p := a.peer.Load()
 	if p == nil {
-		return &Error{Message: "the upstream's card has not been read yet", Passing: true}
+		return &Error{Message: "the upstream's card has not been read yet", Retryable: true}
 	}
-	ctx, call := begin(ctx)
-	return call.failure(ctx, safely(func() error { return run(ctx, p) }))
+	ctx, call := trackCall(ctx)
+	return call.failure(ctx, recoverPanic(func() error { return run(ctx, p) }))
 }
 
 // emitter passes an event on, unless it is malformed or the reader has left.
@@ -88,15 +90,16 @@ func (a *a2aAgent) events(ctx context.Context, run func(context.Context, *peer, 
 				}
 				yielding = true
 				more := yield(event, nil)
-				if yielding = false; !more {
+				yielding = false
+				if !more {
 					yield = nil
-					return errLeft
+					return errReaderStopped
 				}
 				return nil
 			})
 		})
 		if yielding {
-			panic(errors.Unwrap(err)) // It was the reader's, not the SDK's.
+			panic(errors.Unwrap(err)) // The panic came from the reader's loop body, not from the SDK.
 		}
 		if err != nil && yield != nil {
 			yield(nil, err)
@@ -106,7 +109,7 @@ func (a *a2aAgent) events(ctx context.Context, run func(context.Context, *peer, 
 
 func (a *a2aAgent) Send(ctx context.Context, skill string, req *a2a.SendMessageRequest) iter.Seq2[a2a.Event, error] {
 	return a.events(ctx, func(ctx context.Context, p *peer, emit emitter) error {
-		out := addressed(req, skill)
+		out := requestForSkill(req, skill)
 		if p.streams {
 			return p.stream(ctx, out, emit)
 		}
@@ -124,8 +127,8 @@ func (a *a2aAgent) Send(ctx context.Context, skill string, req *a2a.SendMessageR
 	})
 }
 
-// addressed copies req with the one skill id that was decided, and with no webhook or tenant of the caller's.
-func addressed(req *a2a.SendMessageRequest, skill string) *a2a.SendMessageRequest {
+// requestForSkill copies req with only the skill id that was decided, and without the caller's webhook or tenant.
+func requestForSkill(req *a2a.SendMessageRequest, skill string) *a2a.SendMessageRequest {
 	without := func(metadata map[string]any) map[string]any {
 		metadata = maps.Clone(metadata)
 		maps.DeleteFunc(metadata, func(key string, _ any) bool { return namesSkill(key) })
@@ -141,7 +144,7 @@ func addressed(req *a2a.SendMessageRequest, skill string) *a2a.SendMessageReques
 	return out
 }
 
-// namesSkill ignores case, as some decoders do.
+// namesSkill reports whether a metadata key selects a skill. It ignores case, as some decoders do.
 func namesSkill(key string) bool {
 	return slices.ContainsFunc(pdpa2a.SkillKeys(), func(known string) bool { return strings.EqualFold(key, known) })
 }
@@ -152,7 +155,8 @@ func (p *peer) stream(ctx context.Context, req *a2a.SendMessageRequest, emit emi
 		if err == nil {
 			err = emit(event)
 		}
-		if answered = true; err != nil || stateOf(event).Terminal() {
+		answered = true
+		if err != nil || stateOf(event).Terminal() {
 			return err
 		}
 	}
@@ -168,7 +172,7 @@ func (a *a2aAgent) Follow(ctx context.Context, id a2a.TaskID) iter.Seq2[a2a.Even
 		if err == nil {
 			err = emit(task)
 		}
-		if err != nil || resting(task) {
+		if err != nil || isEndedOrWaiting(task) {
 			return err
 		}
 		if p.streams {
@@ -189,7 +193,7 @@ func (p *peer) subscribe(ctx context.Context, id a2a.TaskID, emit emitter) (done
 			break
 		}
 		begun = true
-		if err := emit(event); err != nil || resting(event) {
+		if err := emit(event); err != nil || isEndedOrWaiting(event) {
 			return true, err
 		}
 	}
@@ -198,15 +202,16 @@ func (p *peer) subscribe(ctx context.Context, id a2a.TaskID, emit emitter) (done
 
 // poll passes on the whole task each time that it differs from last.
 func (p *peer) poll(ctx context.Context, id a2a.TaskID, last *a2a.Task, emit emitter) error {
-	for wait := firstPoll; !resting(last); wait = min(wait*3/2, slowestPoll) {
-		if err := pause(ctx, wait); err != nil {
+	for wait := firstPoll; !isEndedOrWaiting(last); wait = min(wait*3/2, slowestPoll) {
+		if err := sleep.For(ctx, wait); err != nil {
 			return err
 		}
 		task, err := p.get(ctx, id)
 		if err == nil && !reflect.DeepEqual(task, last) {
 			err = emit(task)
 		}
-		if last = task; err != nil {
+		last = task
+		if err != nil {
 			return err
 		}
 	}
@@ -222,11 +227,12 @@ func (p *peer) get(ctx context.Context, id a2a.TaskID) (*a2a.Task, error) {
 func (a *a2aAgent) Cancel(ctx context.Context, id a2a.TaskID) error {
 	err := a.cancel(ctx, id)
 	failed, ok := errors.AsType[*Error](err)
-	refused := ok && !failed.Passing && !errors.Is(err, a2a.ErrTaskNotFound) && !errors.Is(err, a2a.ErrTaskNotCancelable)
+	refused := ok && !failed.Retryable && !errors.Is(err, a2a.ErrTaskNotFound) && !errors.Is(err, a2a.ErrTaskNotCancelable)
 	if !refused || !a.link.perCaller() || ctx.Value(operatorKey{}) == nil {
 		return err
 	}
-	// An upstream that shows a task only to its owner says that there is none, which must not pass for its having ended.
+	// An upstream that shows a task only to its owner answers the gateway with "not found", which does not mean that it has
+	// ended.
 	if again := a.cancel(asGateway(ctx), id); !errors.Is(again, a2a.ErrTaskNotFound) {
 		return again
 	}

@@ -56,7 +56,7 @@ type capabilities struct {
 }
 
 func (a *a2aAgent) discover(ctx context.Context) (*Offer, error) {
-	ctx, call := begin(ctx)
+	ctx, call := trackCall(ctx)
 	var raw []byte
 	resolver := agentcard.Resolver{Client: a.link.client, CardParser: func(body []byte) (*a2a.AgentCard, error) {
 		raw = body
@@ -74,9 +74,9 @@ func (a *a2aAgent) discover(ctx context.Context) (*Offer, error) {
 		var offer *Offer
 		_, err := resolver.Resolve(ctx, place.String())
 		if err != nil {
-			err = call.explained(err)
+			err = call.errorForOperator(err)
 		} else if offer, err = a.readCard(ctx, raw); err == nil {
-			return offer, a.use(ctx, offer)
+			return offer, a.useOffer(ctx, offer)
 		}
 		first = cmp.Or(first, err)
 	}
@@ -85,14 +85,15 @@ func (a *a2aAgent) discover(ctx context.Context) (*Offer, error) {
 
 func (a *a2aAgent) readCard(ctx context.Context, raw []byte) (*Offer, error) {
 	var c card
-	// Of a repeated name, a signature would cover one value and the decoder read both.
+	// Duplicate names are refused, because a signature would cover one of the values and the decoder would read both.
 	if !jsontext.Value(raw).IsValid() || json.Unmarshal(raw, &c) != nil {
 		return nil, errors.New("it is not an agent card in JSON")
 	}
 	if a.keys != nil {
 		// Only what a signature covers is read.
 		form := signedForm(ctx, raw, c.Signatures, a.keys)
-		if c = (card{}); form == nil || json.Unmarshal(form, &c) != nil {
+		c = (card{})
+		if form == nil || json.Unmarshal(form, &c) != nil {
 			return nil, errors.New("it is not signed by the key in card_key")
 		}
 	}

@@ -47,7 +47,7 @@ type Upstream struct {
 	Name string
 	// MCP says that it is an MCP server.
 	MCP bool
-	// Audience, unless empty, is that of the delegated tokens that it is called with.
+	// Audience, unless empty, is the audience of the delegated tokens that the upstream is called with.
 	Audience string
 	// Exchanges says that it can be called only with Caller.Bearer.
 	Exchanges bool
@@ -63,10 +63,10 @@ type Upstream struct {
 	// try failed, in words fit for an operator.
 	Checked time.Time
 	Problem string
-	// Unread says that its card or tools have not been had since this replica started.
+	// Unread says that this replica has never read the upstream's card or tools.
 	Unread bool
-	// Changed says that the upstream has announced a change in what it offers. It does not wait: the offer is read again
-	// soon, and no more than once a second however often this is called.
+	// Changed tells the pool that the upstream has announced a change in what it offers. It does not block. The offer is read
+	// again soon, and at most once a second.
 	Changed func()
 	// Withheld has each skill that it offers, or that the configuration names, and that is not in the catalogue.
 	Withheld []Withheld
@@ -119,8 +119,8 @@ type Error struct {
 	Message string
 	// Cause is for the log, and wraps the protocol's error (such as a2a.ErrTaskNotCancelable) if there is one.
 	Cause error
-	// Passing says that the same call may succeed later.
-	Passing bool
+	// Retryable says that the same call may succeed later.
+	Retryable bool
 }
 
 func (e *Error) Error() string { return e.Message }
@@ -129,9 +129,9 @@ func (e *Error) Unwrap() error { return e.Cause }
 
 type operatorKey struct{}
 
-// ForOperator lets a Cancel under ctx fall back on the gateway's own credential if a delegated token cannot be had or is
-// refused. It is not for anything that a caller can bring about: one whom the upstream forbids to cancel would only have
-// to let a token expire.
+// ForOperator lets a Cancel under ctx fall back on the gateway's own credential if a delegated token is unavailable or
+// refused. Never use it for a cancellation that a caller can cause: a caller whom the upstream forbids to cancel could then do
+// so by letting a token expire.
 func ForOperator(ctx context.Context) context.Context {
 	return context.WithValue(ctx, operatorKey{}, true)
 }

@@ -58,7 +58,7 @@ func (p *Pool) swapPins(ctx context.Context, m *member, pins map[string]string, 
 			return nil, nil, err
 		}
 	case m.recorded != nil:
-		before = storable(m.recorded)
+		before = sanitizePinIDs(m.recorded)
 	default:
 		// The first offer that is ever seen can differ only from what the configuration has pinned.
 		first := maps.Clone(pins)
@@ -67,9 +67,9 @@ func (p *Pool) swapPins(ctx context.Context, m *member, pins map[string]string, 
 				first[id] = mapping.Pin
 			}
 		}
-		before = storable(first)
+		before = sanitizePinIDs(first)
 	}
-	after = storable(pins)
+	after = sanitizePinIDs(pins)
 	for id, pin := range before {
 		if partial && after[id] == "" && len(after) < 2*maxSkills {
 			after[id] = pin
@@ -82,15 +82,15 @@ func (p *Pool) swapPins(ctx context.Context, m *member, pins map[string]string, 
 	if err != nil {
 		return nil, nil, err
 	}
-	// A commit that was given up on could stand with no record. The store bounds the wait.
+	// A commit that was cancelled could still be applied, and would then have no audit record. The store bounds the wait.
 	_, err = p.options.Store.Commit(context.WithoutCancel(ctx), grantSpace, store.Tx{
 		Checks: []store.Check{{Key: key, Version: stored.Version}}, Puts: []store.Put{{Key: key, Value: value}},
 	})
 	return before, after, err
 }
 
-// storable returns pins under ids that are fit to be stored and recorded.
-func storable(pins map[string]string) map[string]string {
+// sanitizePinIDs returns pins with each id shortened and its secrets masked.
+func sanitizePinIDs(pins map[string]string) map[string]string {
 	fit := make(map[string]string, len(pins))
 	for _, id := range slices.Sorted(maps.Keys(pins)) {
 		fit[excerpt(id)] = pins[id]

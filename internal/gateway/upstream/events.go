@@ -17,13 +17,13 @@ func stateOf(event a2a.Event) a2a.TaskState {
 	return a2a.TaskStateUnspecified
 }
 
-// resting reports whether an event leaves its task ended, or waiting for its caller.
-func resting(event a2a.Event) bool {
+// isEndedOrWaiting reports whether an event leaves its task ended, or waiting for its caller.
+func isEndedOrWaiting(event a2a.Event) bool {
 	state := stateOf(event)
 	return state.Terminal() || state == a2a.TaskStateInputRequired || state == a2a.TaskStateAuthRequired
 }
 
-// wellFormed reports whether an event can be read with no check for nil, but for a status's message.
+// wellFormed reports whether an event has no nil where a value is needed. A status may have no message.
 func wellFormed(event a2a.Event) bool {
 	badParts := func(parts a2a.ContentParts) bool {
 		return slices.ContainsFunc(parts, func(p *a2a.Part) bool { return p == nil || p.Content == nil })

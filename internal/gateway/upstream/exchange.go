@@ -68,8 +68,8 @@ func (e *exchanger) header(ctx context.Context, bearer, refused string) (string,
 			return g.Header, nil
 		}
 		e.held.Invalidate(key)
-		// Several of the caller's calls may share the request, so it belongs to none of them.
-		g, err := e.trade(context.WithoutCancel(ctx), bearer)
+		// Several calls may share the request, so cancelling one of them must not cancel it.
+		g, err := e.requestExchange(context.WithoutCancel(ctx), bearer)
 		if err != nil {
 			return nil, err
 		}
@@ -85,8 +85,8 @@ func (e *exchanger) header(ctx context.Context, bearer, refused string) (string,
 	}
 }
 
-// trade asks the issuer. The grant's Renew is never later than the expiry of either token.
-func (e *exchanger) trade(ctx context.Context, bearer string) (*grant, error) {
+// requestExchange asks the issuer. The grant's Renew is never later than the expiry of either token.
+func (e *exchanger) requestExchange(ctx context.Context, bearer string) (*grant, error) {
 	asked := e.own.now()
 	issuer, expires := peekClaims(bearer)
 	switch {
@@ -104,13 +104,13 @@ func (e *exchanger) trade(ctx context.Context, bearer string) (*grant, error) {
 	config.EndpointParams.Set("subject_token", bearer)
 	token, err := config.Token(context.WithValue(ctx, oauth2.HTTPClient, e.own.client))
 	if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
-		if status := refusal.Response.StatusCode; status < http.StatusMultipleChoices || !statusError(status).Passing {
+		if status := refusal.Response.StatusCode; status < http.StatusMultipleChoices || !statusError(status).Retryable {
 			return nil, &Error{Message: "the identity provider refused to exchange the access token for the upstream's", Cause: refusedGrant(refusal)}
 		}
 		err = refusedGrant(refusal)
 	}
 	if err != nil {
-		return nil, &Error{Message: "the gateway cannot get a token for the upstream", Cause: err, Passing: true}
+		return nil, &Error{Message: "the gateway cannot get a token for the upstream", Cause: err, Retryable: true}
 	}
 	if err := checkExchanged(token, bearer); err != nil {
 		return nil, &Error{Message: "the identity provider's answer to the token exchange cannot be used", Cause: err}

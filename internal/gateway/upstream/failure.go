@@ -16,22 +16,22 @@ import (
 
 var errTooLong = errors.New("the answer is too long")
 
-// call is one use of an SDK. The SDKs turn HTTP's failures into text, so the link notes the latest one here.
+// call is one use of an SDK. The SDKs turn HTTP failures into text, so the link records the latest one here as a typed error.
 type call struct {
-	noted atomic.Pointer[Error]
+	httpFailure atomic.Pointer[Error]
 }
 
 type callKey struct{}
 
-func begin(ctx context.Context) (context.Context, *call) {
+func trackCall(ctx context.Context) (context.Context, *call) {
 	c := new(call)
 	return context.WithValue(ctx, callKey{}, c), c
 }
 
-// note records how the latest request under ctx went. It went well if err is nil.
-func note(ctx context.Context, err *Error) {
+// recordHTTPFailure records the result of the latest request under ctx. A nil err clears an earlier failure.
+func recordHTTPFailure(ctx context.Context, err *Error) {
 	if c, ok := ctx.Value(callKey{}).(*call); ok {
-		c.noted.Store(err)
+		c.httpFailure.Store(err)
 	}
 }
 
@@ -47,9 +47,9 @@ func (c *call) failure(ctx context.Context, err error) error {
 		return own
 	}
 	failed := &Error{Message: "the upstream's answer does not follow the protocol", Cause: err}
-	switch said, noted := quoted(err), c.noted.Load(); {
-	case noted != nil && (said == "" || noted.Passing || noted.Cause != nil):
-		failed.Message, failed.Passing, failed.Cause = noted.Message, noted.Passing, errors.Join(err, noted.Cause)
+	switch said, httpFailure := protocolErrorText(err), c.httpFailure.Load(); {
+	case httpFailure != nil && (said == "" || httpFailure.Retryable || httpFailure.Cause != nil):
+		failed.Message, failed.Retryable, failed.Cause = httpFailure.Message, httpFailure.Retryable, errors.Join(err, httpFailure.Cause)
 	case said != "":
 		failed.Message = "the upstream answered: " + excerpt(said)
 	case errors.Is(err, context.DeadlineExceeded):
@@ -58,21 +58,21 @@ func (c *call) failure(ctx context.Context, err error) error {
 	return failed
 }
 
-// quoted returns the text of the protocol error that an upstream sent, if it sent one. The SDK also makes such errors
-// of HTTP's, and puts in the whole page, which may be a proxy's and name addresses.
-func quoted(err error) string {
+// protocolErrorText returns the text of the protocol error that an upstream sent, if it sent one. The SDK also makes such errors
+// from HTTP statuses, with the whole page, which may be a proxy's and name addresses. Only their text tells them apart.
+func protocolErrorText(err error) string {
 	if said, ok := errors.AsType[*a2a.Error](err); ok && !strings.HasPrefix(said.Error(), "unexpected HTTP status") {
 		return said.Error()
 	}
 	return ""
 }
 
-// explained is failure for an operator, who may see addresses.
-func (c *call) explained(err error) error {
-	if noted := c.noted.Load(); noted != nil && noted.Cause != nil {
-		return fmt.Errorf("%w: %w", noted, noted.Cause)
-	} else if noted != nil {
-		return noted
+// errorForOperator returns the recorded HTTP failure with its cause, which may name addresses, or else err.
+func (c *call) errorForOperator(err error) error {
+	if httpFailure := c.httpFailure.Load(); httpFailure != nil && httpFailure.Cause != nil {
+		return fmt.Errorf("%w: %w", httpFailure, httpFailure.Cause)
+	} else if httpFailure != nil {
+		return httpFailure
 	}
 	return err
 }
@@ -81,7 +81,7 @@ func unreachable(err error) *Error {
 	if own, ok := errors.AsType[*Error](err); ok {
 		return own
 	}
-	return &Error{Message: "the upstream cannot be reached, or stopped answering", Cause: err, Passing: true}
+	return &Error{Message: "the upstream cannot be reached, or stopped answering", Cause: err, Retryable: true}
 }
 
 // statusError returns nil for a success.
@@ -96,12 +96,12 @@ func statusError(status int) *Error {
 		what = "the upstream refused the gateway's credentials"
 	}
 	return &Error{
-		Message: fmt.Sprintf("%s with HTTP status %d", what, status),
-		Passing: status >= http.StatusInternalServerError || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout,
+		Message:   fmt.Sprintf("%s with HTTP status %d", what, status),
+		Retryable: status >= http.StatusInternalServerError || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout,
 	}
 }
 
-func undelegated(err error) *Error {
+func delegationError(err error) *Error {
 	failed := &Error{Message: "the call cannot be delegated to the upstream", Cause: err}
 	if kind := fault.KindOf(err); kind == fault.Unauthenticated || kind == fault.FailedPrecondition {
 		failed.Message += ": " + err.Error()
@@ -112,15 +112,16 @@ func undelegated(err error) *Error {
 // excerpt bounds text that an upstream wrote. Secrets go first, since one that has been cut is no longer recognised.
 func excerpt(text string) string {
 	const most = 500
-	if text = inspect.Redact(text); len(text) > most {
+	text = inspect.Redact(text)
+	if len(text) > most {
 		text = text[:most] + "…"
 	}
 	return strings.ToValidUTF8(text, "")
 }
 
-// safely turns a panic into an error. The SDKs trust their peer not to send null, and one upstream must not be able to
+// recoverPanic turns a panic into an error. The SDKs trust their peer not to send null, and one upstream must not be able to
 // end the process.
-func safely(decode func() error) (err error) {
+func recoverPanic(decode func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("the answer cannot be decoded: %v", cause)

@@ -69,7 +69,8 @@ func (c *Config) Files() (paths []string) {
 func (f files) tlsConfig(c TLS, roots *x509.CertPool) (*tls.Config, error) {
 	config := &tls.Config{MinVersion: tls.VersionTLS12}
 	if c.CA != "" {
-		if config.RootCAs = roots; !roots.AppendCertsFromPEM([]byte(f[c.CA])) {
+		config.RootCAs = roots
+		if !roots.AppendCertsFromPEM([]byte(f[c.CA])) {
 			return nil, errors.New("tls.ca holds no certificate in PEM form")
 		}
 	}

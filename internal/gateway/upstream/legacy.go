@@ -8,12 +8,12 @@ import (
 	"net/http"
 )
 
-// asEvents turns plain JSON, where a stream was asked for, into a stream of that one event. Agents refuse a stream that
+// jsonToEventStream turns plain JSON, where a stream was asked for, into a stream of that one event. Agents refuse a stream that
 // way, and the SDK's client for A2A 0.3 would read it as no answer.
-type asEvents struct{ next http.RoundTripper }
+type jsonToEventStream struct{ next http.RoundTripper }
 
 // RoundTrip implements http.RoundTripper. next must bound the answer.
-func (t asEvents) RoundTrip(req *http.Request) (*http.Response, error) {
+func (t jsonToEventStream) RoundTrip(req *http.Request) (*http.Response, error) {
 	res, err := t.next.RoundTrip(req)
 	if err != nil || res.StatusCode != http.StatusOK || req.Header.Get("Accept") != "text/event-stream" {
 		return res, err
@@ -22,7 +22,8 @@ func (t asEvents) RoundTrip(req *http.Request) (*http.Response, error) {
 		return res, nil
 	}
 	answer, err := io.ReadAll(res.Body)
-	if _ = res.Body.Close(); err != nil {
+	_ = res.Body.Close()
+	if err != nil {
 		return nil, err
 	}
 	event := bytes.NewBufferString("data: ")

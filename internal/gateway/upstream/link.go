@@ -22,8 +22,8 @@ import (
 const (
 	// idleConnections lets a burst of this many streams find its connections again.
 	idleConnections = 1024
-	// patience bounds the wait for an answer to begin. A tool may do all its work first.
-	patience = 10 * time.Minute
+	// responseHeaderTimeout bounds the wait for an answer to begin. A tool may do all its work first.
+	responseHeaderTimeout = 10 * time.Minute
 )
 
 // link is the only way to an upstream. It adds the credentials and takes them out of answers, keeps to the configured
@@ -61,7 +61,8 @@ func newLink(c *Config, read files, options Options) (*link, error) {
 		l.password = read[auth.Basic.PasswordFile]
 		l.fixed = "Basic " + base64.StdEncoding.EncodeToString([]byte(auth.Basic.Username+":"+l.password))
 	case auth.OAuth != nil:
-		if l.oauth, err = newOAuthTokens(c, read, options); err == nil && auth.exchanges() {
+		l.oauth, err = newOAuthTokens(c, read, options)
+		if err == nil && auth.exchanges() {
 			l.exchange = newExchanger(l.oauth, auth.OAuth.Params)
 		}
 	}
@@ -75,7 +76,7 @@ func newTransport(secure *tls.Config, options Options) *http.Transport {
 		TLSClientConfig: secure, TLSHandshakeTimeout: options.Timeout,
 		ForceAttemptHTTP2: true, HTTP2: &http.HTTP2Config{SendPingTimeout: 30 * time.Second},
 		MaxIdleConnsPerHost: idleConnections, IdleConnTimeout: 90 * time.Second,
-		ResponseHeaderTimeout: patience, MaxResponseHeaderBytes: 64 << 10,
+		ResponseHeaderTimeout: responseHeaderTimeout, MaxResponseHeaderBytes: 64 << 10,
 	}
 }
 
@@ -117,13 +118,13 @@ func (l *link) RoundTrip(req *http.Request) (*http.Response, error) {
 	ctx := req.Context()
 	res, err := l.send(req)
 	if err != nil {
-		note(ctx, unreachable(err))
+		recordHTTPFailure(ctx, unreachable(err))
 		return nil, err
 	}
-	note(ctx, statusError(res.StatusCode))
+	recordHTTPFailure(ctx, statusError(res.StatusCode))
 	kind, _, _ := mime.ParseMediaType(res.Header.Get("Content-Type"))
 	events := res.StatusCode == http.StatusOK && kind == "text/event-stream" && strings.Contains(req.Header.Get("Accept"), kind)
-	res.Body = &boundedBody{ReadCloser: res.Body, limit: l.maxBytes, events: events, failed: func(err *Error) { note(ctx, err) }}
+	res.Body = &boundedBody{ReadCloser: res.Body, limit: l.maxBytes, events: events, failed: func(err *Error) { recordHTTPFailure(ctx, err) }}
 	return res, nil
 }
 
@@ -139,7 +140,8 @@ func (l *link) send(req *http.Request) (*http.Response, error) {
 			return nil, err
 		}
 		out := req.Clone(ctx)
-		if out.Body = body; header != "" {
+		out.Body = body
+		if header != "" {
 			out.Header.Set("Authorization", header)
 		}
 		propagation.TraceContext{}.Inject(ctx, propagation.HeaderCarrier(out.Header))
@@ -152,7 +154,8 @@ func (l *link) send(req *http.Request) (*http.Response, error) {
 			return res, nil
 		}
 		_ = res.Body.Close()
-		if refused = header; body != nil {
+		refused = header
+		if body != nil {
 			if body, err = req.GetBody(); err != nil {
 				return nil, err
 			}
@@ -173,7 +176,7 @@ func (l *link) authorization(ctx context.Context, u *url.URL, refused string) (h
 			token, err = mint()
 		}
 		if err != nil {
-			return "", 0, undelegated(err)
+			return "", 0, delegationError(err)
 		}
 		return "Bearer " + token, 0, nil
 	case l.exchange != nil && ctx.Value(ownKey{}) == nil:
@@ -182,10 +185,10 @@ func (l *link) authorization(ctx context.Context, u *url.URL, refused string) (h
 	case l.oauth != nil:
 		header, err = l.oauth.header(ctx, refused)
 		if failure, ok := errors.AsType[*Error](err); ok && l.exchange != nil {
-			return "", 0, &Error{Message: noOwnToken, Cause: failure.Cause, Passing: true}
+			return "", 0, &Error{Message: noOwnToken, Cause: failure.Cause, Retryable: true}
 		}
 		if l.oauth.shared != nil {
-			return header, 2, err // The first may be another replica's, and no newer than the refusal.
+			return header, 2, err // The first renewal may return a token that another replica fetched before the refusal.
 		}
 		return header, 1, err
 	}
@@ -210,7 +213,8 @@ func (b *boundedBody) Read(p []byte) (int, error) {
 	}
 	for i := 0; b.events && i < n && b.size <= b.limit; i++ {
 		b.size++
-		if b.line++; p[i] == '\n' {
+		b.line++
+		if p[i] == '\n' {
 			if b.line == 1 || b.line == 2 && b.last == '\r' {
 				b.size = 0
 			}

@@ -124,7 +124,7 @@ func (m *member) skill(u *Upstream, offer *Offer, i int) (*Skill, []byte) {
 	return s, definition
 }
 
-// check says why no configuration could publish the skill, if none could.
+// check returns an error if the skill cannot be published under any configuration.
 func (s *Skill) check() error {
 	if s.Tool != nil {
 		if err := s.Tool.Check(); err != nil {

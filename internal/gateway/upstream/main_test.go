@@ -128,7 +128,7 @@ func same(t *testing.T, got, want any) {
 func fails(t *testing.T, err error, says string, passing bool) {
 	t.Helper()
 	failed, ok := errors.AsType[*upstream.Error](err)
-	if !ok || !strings.Contains(failed.Message, says) || failed.Passing != passing || strings.Contains(failed.Message, "127.0.0.1") {
+	if !ok || !strings.Contains(failed.Message, says) || failed.Retryable != passing || strings.Contains(failed.Message, "127.0.0.1") {
 		t.Fatalf("got %#v, want an error that says %q, passing %v", err, says, passing)
 	}
 }

@@ -35,12 +35,14 @@ func (b *maskedBody) Read(p []byte) (n int, _ error) {
 	for b.ready == 0 && b.err == nil && len(p) > 0 {
 		n, b.err = b.ReadCloser.Read(p)
 		b.held.Write(p[:n])
-		if b.ready = b.mask(b.held.Bytes()); b.err != nil {
+		b.ready = b.mask(b.held.Bytes())
+		if b.err != nil {
 			b.ready = b.held.Len()
 		}
 	}
 	n = copy(p, b.held.Next(min(len(p), b.ready)))
-	if b.ready -= n; b.ready > 0 {
+	b.ready -= n
+	if b.ready > 0 {
 		return n, nil
 	}
 	return n, b.err

@@ -31,8 +31,8 @@ type mcpAgent struct {
 	tools atomic.Pointer[[]*Tool]
 }
 
-// newMCPAgent takes over the Server of old, which may be nil, if that is for the same endpoint or command. Callers then
-// keep their sessions through a change of any other setting. The new settings wait for handOver.
+// newMCPAgent takes over the Server of old, which may be nil, if that is for the same endpoint or command. Callers then keep
+// their sessions through a change of any other setting. The new settings take effect in replaceWith.
 func newMCPAgent(m, old *member, options Options) *mcpAgent {
 	c := &m.config
 	a := &mcpAgent{maxBytes: options.MaxBytes, config: mcpclient.Config{
@@ -75,8 +75,8 @@ func (m *member) mcpServer() *mcpclient.Server {
 	return nil
 }
 
-// handOver ends a member whose place next takes. next is nil if the upstream has been removed.
-func (m *member) handOver(next *member) {
+// replaceWith retires a member in favour of next, which is nil if the upstream has been removed.
+func (m *member) replaceWith(next *member) {
 	m.link.close()
 	if server := m.mcpServer(); server != nil && server == next.mcpServer() {
 		server.Configure(next.mcp().config)
@@ -93,7 +93,7 @@ func (m *member) close() {
 	m.link.close()
 }
 
-// mcpTransport is a link whose own refusals, such as for want of a credential, say that nothing was sent.
+// mcpTransport marks the link's own refusals, such as for a missing credential, as requests that were not sent.
 type mcpTransport struct{ link *link }
 
 func (t mcpTransport) RoundTrip(req *http.Request) (*http.Response, error) {
@@ -151,7 +151,7 @@ func (a *mcpAgent) inputSchema(name string) jsontext.Value {
 	return nil
 }
 
-// ExplainMCP words a failure of package mcpclient for a caller, and says whether the call may have run.
+// ExplainMCP turns a failure of package mcpclient into a message for a caller, which says whether the call may have run.
 func ExplainMCP(err error) *Error {
 	if said, ok := errors.AsType[*mcpwire.Error](err); ok && err == error(said) { //nolint:errorlint // A wrapped one is not the call's answer.
 		return &Error{Message: "the upstream answered: " + excerpt(said.Message), Cause: err}

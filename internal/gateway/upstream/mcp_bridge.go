@@ -51,7 +51,7 @@ func (a *mcpAgent) call(ctx context.Context, request mcpclient.Request) (task *a
 	if err != nil {
 		return nil, err
 	}
-	err = safely(func() (err error) {
+	err = recoverPanic(func() (err error) {
 		var result mcp.CallToolResult
 		if err = json.Unmarshal(answer.JSON(), &result); err == nil {
 			task, err = taskOf(&result)
@@ -67,7 +67,7 @@ func (*mcpAgent) Follow(context.Context, a2a.TaskID) iter.Seq2[a2a.Event, error]
 	}
 }
 
-// Cancel has nothing to name. A tool call is cancelled by ending the context of its Send.
+// Cancel does nothing, as a tool call has no task id. A tool call is cancelled by ending the context of its Send.
 func (*mcpAgent) Cancel(context.Context, a2a.TaskID) error { return nil }
 
 // taskOf puts a result in an artifact or, for a failure, in the status's message.

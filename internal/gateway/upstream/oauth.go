@@ -99,7 +99,7 @@ func (o *oauthTokens) header(ctx context.Context, refused string) (string, error
 		if o.held.grant.Load() != seen {
 			return nil, nil
 		}
-		// Many calls share the request, so it belongs to none of them.
+		// Many calls share the request, so cancelling one of them must not cancel it.
 		return nil, o.renew(context.WithoutCancel(ctx), seen)
 	})
 	if seen.usable(refused, seen.Expires, o.now()) {
@@ -110,7 +110,7 @@ func (o *oauthTokens) header(ctx context.Context, refused string) (string, error
 		return "", ctx.Err()
 	case result := <-renewed:
 		if result.Err != nil {
-			return "", &Error{Message: "the gateway cannot get a token for the upstream", Cause: result.Err, Passing: true}
+			return "", &Error{Message: "the gateway cannot get a token for the upstream", Cause: result.Err, Retryable: true}
 		}
 		return o.held.grant.Load().Header, nil
 	}
@@ -119,7 +119,7 @@ func (o *oauthTokens) header(ctx context.Context, refused string) (string, error
 func (o *oauthTokens) renew(ctx context.Context, held *grant) (err error) {
 	var next *grant
 	if o.shared != nil {
-		next, err = o.shared.after(ctx, held, o.fetch)
+		next, err = o.shared.nextGrant(ctx, held, o.fetch)
 	} else {
 		next, err = o.fetch(ctx, held)
 	}

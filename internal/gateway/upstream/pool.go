@@ -16,13 +16,14 @@ import (
 	"github.com/cenkalti/backoff/v7"
 
 	"github.com/agentpdp/agentpdp/internal/secret"
+	"github.com/agentpdp/agentpdp/internal/sleep"
 	"github.com/agentpdp/agentpdp/internal/store"
 )
 
 // minRefreshGap is the least time between two readings of an upstream, however many changes it announces.
 const minRefreshGap = time.Second
 
-// Options are a Pool's surroundings. Each has a default.
+// Options configures a Pool. Each field has a default.
 type Options struct {
 	Log *slog.Logger
 	Now func() time.Time
@@ -153,10 +154,11 @@ func (p *Pool) Set(ctx context.Context, configs []Config) error {
 	same := len(next) == len(p.members)
 	for name, old := range p.members {
 		if next[name] != old {
-			if same = false; old.stop != nil {
+			same = false
+			if old.stop != nil {
 				old.stop()
 			}
-			old.handOver(next[name])
+			old.replaceWith(next[name])
 		}
 	}
 	if !same {
@@ -170,7 +172,8 @@ func (p *Pool) Set(ctx context.Context, configs []Config) error {
 	return nil
 }
 
-// prepare returns old, which may be nil, if nothing has changed. Otherwise it takes over what still holds.
+// prepare returns old, which may be nil, if nothing has changed. Otherwise it returns a new member that reuses what is still
+// valid.
 func (p *Pool) prepare(ctx context.Context, c Config, old *member) (*member, error) {
 	if !ValidName(c.Name) {
 		return nil, errors.New("the name is not valid")
@@ -185,7 +188,7 @@ func (p *Pool) prepare(ctx context.Context, c Config, old *member) (*member, err
 		m.offer, m.checked, problem = old.offer, old.checked, old.listing.upstream.Problem
 		p.mu.Unlock()
 		if agent, ok := m.source.(*a2aAgent); ok && m.offer != nil {
-			if err := agent.use(ctx, m.offer); err != nil {
+			if err := agent.useOffer(ctx, m.offer); err != nil {
 				return nil, err
 			}
 		}
@@ -203,16 +206,19 @@ func newMember(c Config, old *member, options Options) (*member, error) {
 		return old, nil
 	}
 	m := &member{config: c, files: read, instances: map[string]*Instance{}, announced: make(chan struct{}, 1)}
-	if m.instances[""], err = newInstance(c.Data); err != nil {
+	m.instances[""], err = newInstance(c.Data)
+	if err != nil {
 		return nil, err
 	}
 	for id, mapping := range c.Skills {
-		if m.instances[id], err = newInstance(mapping.Data); err != nil {
+		m.instances[id], err = newInstance(mapping.Data)
+		if err != nil {
 			return nil, fmt.Errorf("skill %s: %w", id, err)
 		}
 	}
 	if c.Command == nil {
-		if m.link, err = newLink(&c, read, options); err != nil {
+		m.link, err = newLink(&c, read, options)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -230,7 +236,7 @@ func newMember(c Config, old *member, options Options) (*member, error) {
 // Discover reads an upstream's card or tools once. It needs no name and no permission.
 func Discover(ctx context.Context, c Config) (*Offer, error) { return New(Options{}).Discover(ctx, c) }
 
-// Discover is the function of that name with the pool's options. It leaves the catalogue as it is.
+// Discover reads an upstream's card or tools once, with the pool's options. It does not change the catalogue.
 func (p *Pool) Discover(ctx context.Context, c Config) (*Offer, error) {
 	m, err := newMember(c, nil, p.options)
 	if err != nil {
@@ -247,7 +253,7 @@ func (m *member) discover(ctx context.Context) (offer *Offer, err error) {
 	}
 	ctx, cancel := context.WithTimeout(asGateway(ctx), timeout)
 	defer cancel()
-	err = safely(func() (err error) {
+	err = recoverPanic(func() (err error) {
 		offer, err = m.source.discover(ctx)
 		return err
 	})
@@ -303,7 +309,7 @@ func (p *Pool) watch(ctx context.Context, m *member) {
 			wait = min(wait, retry.NextBackOff())
 		}
 		rest := min(wait, minRefreshGap)
-		if pause(ctx, rest) != nil {
+		if sleep.For(ctx, rest) != nil {
 			return
 		}
 		select {
@@ -315,7 +321,7 @@ func (p *Pool) watch(ctx context.Context, m *member) {
 	}
 }
 
-// announce is Upstream.Changed.
+// announce asks for an early refresh of the member. It does not block.
 func (m *member) announce() {
 	select {
 	case m.announced <- struct{}{}:
@@ -350,7 +356,7 @@ func (p *Pool) refresh(ctx context.Context, m *member) bool {
 	return err == nil
 }
 
-// publish needs mu.
+// publish builds a new catalogue from the members. The caller must hold mu.
 func (p *Pool) publish() {
 	c := &Catalogue{Upstreams: make(map[string]*Upstream, len(p.members))}
 	for name, m := range p.members {
@@ -363,13 +369,4 @@ func (p *Pool) publish() {
 		close(p.published)
 	}
 	p.published = make(chan struct{})
-}
-
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

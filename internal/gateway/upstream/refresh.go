@@ -16,21 +16,21 @@ import (
 
 const (
 	grantSpace store.Space = "upstreams"
-	// turnPoll is how often a replica looks whether another has finished renewing.
-	turnPoll = 50 * time.Millisecond
+	// lockPoll is how often a replica looks whether another has finished renewing.
+	lockPoll = 50 * time.Millisecond
 )
 
-var errTurnTaken = errors.New("another replica is renewing the token")
+var errRenewalLocked = errors.New("another replica is renewing the token")
 
-// sharedGrant keeps, in the store, the latest grant that a configured refresh token has led to. Many issuers take each
-// refresh token once, and withdraw its successors if it comes again, so replicas renew in turn and use each other's.
+// sharedGrant stores the latest grant that was obtained from a configured refresh token. Many issuers accept each refresh
+// token once, and revoke its successors if it is reused, so replicas renew under a lock and share the result.
 type sharedGrant struct {
 	store store.Store
 	box   secret.Box
 	key   string
 	now   func() time.Time
-	// turn is how long a replica has to renew, after which it is taken for dead.
-	turn time.Duration
+	// lockTTL is how long a replica may hold the renewal lock before another may take it.
+	lockTTL time.Duration
 }
 
 type grantRecord struct {
@@ -43,14 +43,14 @@ func newSharedGrant(auth *OAuth, firstRefresh string, options Options) *sharedGr
 	id := sha256.Sum256(fmt.Appendf(nil, "%q %q %q", auth.TokenURL, auth.ClientID, firstRefresh))
 	return &sharedGrant{
 		store: options.Store, box: options.Secrets.Box("upstream tokens"), key: store.Name("grant", hex.EncodeToString(id[:])),
-		now: options.Now, turn: 2 * options.Timeout,
+		now: options.Now, lockTTL: 2 * options.Timeout,
 	}
 }
 
-// after returns a grant later than held: another replica's, or one from fetch. With an error it returns the latest that
-// it knows, which the caller must keep, as the store may lack it.
-func (s *sharedGrant) after(ctx context.Context, held *grant, fetch func(context.Context, *grant) (*grant, error)) (*grant, error) {
-	latest, mine, until := held, false, time.Time{}
+// nextGrant returns a grant later than held, from another replica or from fetch. With an error it returns the latest grant
+// that it knows, which the caller must keep, as the store may lack it.
+func (s *sharedGrant) nextGrant(ctx context.Context, held *grant, fetch func(context.Context, *grant) (*grant, error)) (*grant, error) {
+	latest, locked, until := held, false, time.Time{}
 	err := s.retry(ctx, func() error {
 		stored, record, version, err := s.read(ctx)
 		if err != nil {
@@ -63,19 +63,19 @@ func (s *sharedGrant) after(ctx context.Context, held *grant, fetch func(context
 		case latest.usable(held.Header, latest.Renew, s.now()):
 			return nil
 		case s.now().Before(record.TakenUntil):
-			return errTurnTaken
+			return errRenewalLocked
 		}
-		until = s.now().Add(s.turn)
+		until = s.now().Add(s.lockTTL)
 		err = s.write(ctx, latest, until, store.Check{Key: s.key, Version: version})
-		mine = err == nil
+		locked = err == nil
 		return err
 	})
-	if !mine {
+	if !locked {
 		return latest, err
 	}
 	next, err := fetch(ctx, latest)
 	if err != nil {
-		// The turn is given back if it is still this one's. Failing that, it runs out.
+		// Release the lock if this replica still holds it. If that fails, the lock expires.
 		if _, record, version, _ := s.read(ctx); record.TakenUntil.Equal(until) {
 			_ = s.write(ctx, latest, time.Time{}, store.Check{Key: s.key, Version: version})
 		}
@@ -84,10 +84,10 @@ func (s *sharedGrant) after(ctx context.Context, held *grant, fetch func(context
 	return next, s.retry(ctx, func() error { return s.write(ctx, next, time.Time{}) })
 }
 
-// retry goes on for as long as a turn can last.
+// retry calls try until it succeeds, for slightly longer than a lock can be held.
 func (s *sharedGrant) retry(ctx context.Context, try func() error) error {
 	_, err := backoff.Retry(ctx, func() (struct{}, error) { return struct{}{}, try() },
-		backoff.WithBackOff(backoff.NewConstantBackOff(turnPoll)), backoff.WithMaxElapsedTime(s.turn+2*turnPoll))
+		backoff.WithBackOff(backoff.NewConstantBackOff(lockPoll)), backoff.WithMaxElapsedTime(s.lockTTL+2*lockPoll))
 	return err
 }
 

@@ -33,7 +33,7 @@ func (t *Tool) ReadOnly() bool {
 			Destructive bool `json:"destructiveHint"`
 		} `json:"annotations"`
 	}
-	// A tool that claims to be both is not taken at its better word.
+	// A tool that claims to be both read-only and destructive counts as destructive.
 	return json.Unmarshal(t.Definition, &said) == nil && said.Annotations.ReadOnly && !said.Annotations.Destructive
 }
 

@@ -80,7 +80,8 @@ func subschemas(schema object) func(yield func(string, any) bool) {
 					below = append(below, named[name])
 				}
 			case slices.Contains(holdsSchemas, keyword):
-				if below, _ = value.([]any); below == nil {
+				below, _ = value.([]any)
+				if below == nil {
 					below = []any{value}
 				}
 			}

@@ -104,7 +104,8 @@ func (s *Server) callTool(ctx context.Context, req *mcp.CallToolRequest) (*mcp.C
 		case *a2a.TaskArtifactUpdateEvent:
 			parts = e.Artifact.Parts
 		case *a2a.TaskStatusUpdateEvent:
-			if result.IsError = e.Status.State != a2a.TaskStateCompleted; e.Status.Message != nil {
+			result.IsError = e.Status.State != a2a.TaskStateCompleted
+			if e.Status.Message != nil {
 				parts = e.Status.Message.Parts
 			}
 		}

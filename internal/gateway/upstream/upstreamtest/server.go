@@ -105,7 +105,8 @@ func Start(tb testing.TB, options Options) *Server {
 	s.http = httptest.NewUnstartedServer(s.recording(handler))
 	s.http.Config.ErrorLog = log.New(io.Discard, "", 0)
 	start := s.http.Start
-	if s.http.TLS = options.TLS; options.TLS != nil {
+	s.http.TLS = options.TLS
+	if options.TLS != nil {
 		start, scheme = s.http.StartTLS, "https://"
 	}
 	s.URL = scheme + s.http.Listener.Addr().String()

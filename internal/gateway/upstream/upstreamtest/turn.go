@@ -73,7 +73,8 @@ func (t *Turn) TaskInfo() a2a.TaskInfo { return a2a.TaskInfo{TaskID: t.TaskID, C
 
 // Emit sends any event, after those that create the task and set it working. It does nothing once the turn has ended.
 func (t *Turn) Emit(event a2a.Event) {
-	if t.begin(); !t.ended {
+	t.begin()
+	if !t.ended {
 		t.emit(event)
 	}
 }
@@ -82,7 +83,8 @@ func (t *Turn) begin() {
 	if t.begun || t.ended {
 		return
 	}
-	if t.begun = true; !t.FollowUp && t.Message != nil {
+	t.begun = true
+	if !t.FollowUp && t.Message != nil {
 		t.emit(a2a.NewSubmittedTask(t, t.Message))
 	}
 	t.emit(a2a.NewStatusUpdateEvent(t, a2a.TaskStateWorking, nil))
@@ -105,7 +107,8 @@ func (t *Turn) Wait(signal <-chan struct{}) bool {
 	case <-signal:
 	case <-t.server.released:
 	case <-t.ctx.Done():
-		if t.ended = true; t.Message == nil {
+		t.ended = true
+		if t.Message == nil {
 			t.server.countCancel()
 		}
 		return false
