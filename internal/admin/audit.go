@@ -22,7 +22,7 @@ func (s *Service) QueryAudit(ctx context.Context, caller *identity.Caller, req *
 	if err := authorize.CheckRequest(caller, req, identity.Audit); err != nil {
 		return nil, err
 	}
-	req, tenants, err := s.narrow(ctx, caller, req)
+	req, tenants, err := s.scopeQuery(ctx, caller, req)
 	if err != nil {
 		return nil, err
 	}
@@ -31,15 +31,15 @@ func (s *Service) QueryAudit(ctx context.Context, caller *identity.Caller, req *
 	return res, err
 }
 
-// withholdForeignData is for the denials of a subject who reached for another tenant's instance. The record is the
-// subject's tenant's, and the instance's fields are not.
+// withholdForeignData removes an instance's data from the denial of a subject who asked about another tenant's
+// instance. The subject's tenant may read the record, but not that data.
 func (s *Service) withholdForeignData(caller *identity.Caller, records []*pdpv1.AuditRecord) {
 	mismatch := func(r *pdpv1.Reason) bool { return r.GetCode() == pdpv1.ReasonCode_REASON_CODE_TENANT_MISMATCH }
 	for _, r := range records {
 		if caller.Tenants == nil || r.GetOutcome() != pdpv1.Outcome_OUTCOME_DENIED {
 			continue
 		}
-		// An earlier step may have denied before the tenants were compared.
+		// The request may have been denied before the tenants were compared.
 		p := s.config.Decisions.Policy().Permission(r.GetPermission())
 		if p == nil || slices.ContainsFunc(r.GetReasons(), mismatch) ||
 			p.Resource.TenantField != "" && !caller.Reaches(decide.IDText(r.GetData().GetFields()[p.Resource.TenantField])) {
@@ -48,8 +48,8 @@ func (s *Service) withholdForeignData(caller *identity.Caller, records []*pdpv1.
 	}
 }
 
-// narrow returns a query as the trail should run it, with the tenants to confine it to.
-func (s *Service) narrow(ctx context.Context, caller *identity.Caller, q *pdpv1.QueryAuditRequest) (*pdpv1.QueryAuditRequest, []string, error) {
+// scopeQuery returns a query as the trail should run it, with the tenants to confine it to.
+func (s *Service) scopeQuery(ctx context.Context, caller *identity.Caller, q *pdpv1.QueryAuditRequest) (*pdpv1.QueryAuditRequest, []string, error) {
 	for _, bound := range []*timestamppb.Timestamp{q.GetSince(), q.GetUntil()} {
 		if bound != nil && !bound.IsValid() {
 			return nil, nil, fault.InvalidArgument.Errorf("since and until must be valid times")
@@ -63,14 +63,14 @@ func (s *Service) narrow(ctx context.Context, caller *identity.Caller, q *pdpv1.
 		return q, caller.Tenants, nil
 	}
 	if q.GetSince() == nil {
-		// Nothing about a decision is older than it, but for the difference between replicas' clocks.
+		// No record about a decision is older than the decision. The hour allows for differences between replicas' clocks.
 		q = proto.CloneOf(q)
 		q.Since = timestamppb.New(decided.Add(-time.Hour))
 	}
 	if caller.Tenants == nil {
 		return q, nil, nil
 	}
-	// A reported outcome names no tenant. It belongs to that of its decision.
+	// A reported outcome names no tenant. Whoever may see its decision may see the outcome.
 	own, err := s.config.Audit.Query(ctx, &pdpv1.QueryAuditRequest{
 		DecisionId: q.GetDecisionId(), Since: timestamppb.New(decided.Add(-time.Hour)), PageSize: 1,
 	}, caller.Tenants)
@@ -85,7 +85,7 @@ func (s *Service) StreamAudit(ctx context.Context, caller *identity.Caller, req 
 	if err := authorize.CheckRequest(caller, req, identity.Audit); err != nil {
 		return err
 	}
-	query, tenants, err := s.narrow(ctx, caller, req.GetQuery())
+	query, tenants, err := s.scopeQuery(ctx, caller, req.GetQuery())
 	if err != nil {
 		return err
 	}
@@ -112,10 +112,10 @@ func (s *Service) AuditTallies(ctx context.Context, caller *identity.Caller, sin
 	return s.config.Audit.Tallies(ctx, since, caller.Tenants, use)
 }
 
-// AuditStatus says how the trail stands on this replica.
+// AuditStatus returns the state of the audit trail on this replica.
 func (s *Service) AuditStatus() audit.Status { return s.config.Audit.Status() }
 
-func unconfined(caller *identity.Caller, req proto.Message, capability identity.Capability) error {
+func checkAllTenantsRequest(caller *identity.Caller, req proto.Message, capability identity.Capability) error {
 	if err := authorize.CheckRequest(caller, req, capability); err != nil {
 		return err
 	}
@@ -127,7 +127,7 @@ func unconfined(caller *identity.Caller, req proto.Message, capability identity.
 
 // ExportAudit sends the chain in its verifiable form.
 func (s *Service) ExportAudit(ctx context.Context, caller *identity.Caller, req *pdpv1.ExportAuditRequest, send func(*pdpv1.ExportAuditResponse) error) error {
-	if err := unconfined(caller, req, identity.Audit); err != nil {
+	if err := checkAllTenantsRequest(caller, req, identity.Audit); err != nil {
 		return err
 	}
 	return s.config.Audit.Export(ctx, req.GetAfterBlock(), send)
@@ -155,7 +155,7 @@ func (s *Service) GetAuditKeys(_ context.Context, caller *identity.Caller, req *
 
 // ArchiveAudit moves old blocks to a file.
 func (s *Service) ArchiveAudit(ctx context.Context, caller *identity.Caller, req *pdpv1.ArchiveAuditRequest) (*pdpv1.ArchiveAuditResponse, error) {
-	if err := unconfined(caller, req, identity.Admin); err != nil {
+	if err := checkAllTenantsRequest(caller, req, identity.Admin); err != nil {
 		return nil, err
 	}
 	if !req.GetBefore().IsValid() {

@@ -19,7 +19,7 @@ func (s *Service) Backup(ctx context.Context, caller *identity.Caller, to io.Wri
 	if !ok {
 		return fault.FailedPrecondition.Errorf("this server's store is Redis; take a snapshot with `redis-cli --rdb FILE`")
 	}
-	// A journal that fails is a reason to take a backup, not to refuse one. The record waits.
+	// The backup goes ahead even if the journal cannot be written. The record is kept until it can be.
 	_ = s.config.Audit.Force(&pdpv1.AuditRecord{Kind: pdpv1.AuditKind_AUDIT_KIND_REPLICA, Event: chain.BackedUp, Caller: caller.Name()})
 	if err := s.config.Audit.Flush(ctx); err != nil {
 		s.config.Log.WarnContext(ctx, "the backup lacks audit records that wait in the journal", "error", err)

@@ -16,9 +16,9 @@ import (
 	"github.com/agentpdp/agentpdp/internal/policy"
 )
 
-// Rehearse explains how a request about a subject in the caller's tenants would be decided, for `audit` or `admin`. It
+// DryRun explains how a request about a subject in the caller's tenants would be decided, for `audit` or `admin`. It
 // is a dry run whatever the request says, and is audited as one.
-func (s *Service) Rehearse(ctx context.Context, caller *identity.Caller, req *pdpv1.DecideRequest) (*pdpv1.Decision, error) {
+func (s *Service) DryRun(ctx context.Context, caller *identity.Caller, req *pdpv1.DecideRequest) (*pdpv1.Decision, error) {
 	if err := authorize.CheckRequest(caller, req, identity.Audit, identity.Admin); err != nil {
 		return nil, err
 	}
@@ -49,7 +49,7 @@ func (s *Service) Rehearse(ctx context.Context, caller *identity.Caller, req *pd
 		})
 	})
 	if permission := p.Permission(req.GetPermission()); permission != nil && d.GetTrace() != nil {
-		confine(d.GetTrace(), permission.Resource, protojson.Format(req))
+		hideOtherTenants(d.GetTrace(), permission.Resource, protojson.Format(req))
 	}
 	return d, nil
 }
@@ -57,10 +57,10 @@ func (s *Service) Rehearse(ctx context.Context, caller *identity.Caller, req *pd
 // celString matches a string in CEL's printed form, and one that was cut short.
 var celString = regexp.MustCompile(`(?s)"(?:\\.|[^"\\])*(?:"|\\?$)`)
 
-// confine takes from a trace what may speak of other tenants, since one policy serves them all: rules that do not
-// select the request, rules about tenants that do not hold, the conditions of those that do, and each string that the
-// caller has not itself written in asked.
-func confine(trace *pdpv1.Trace, resource *policy.Resource, asked string) {
+// hideOtherTenants removes from a trace whatever may mention other tenants, since one policy serves them all. It drops
+// the rules that do not select the request and the rules about tenants that do not hold. It hides the conditions of the
+// rules about tenants that do hold, and masks each string that is not in asked, the text of the caller's request.
+func hideOtherTenants(trace *pdpv1.Trace, resource *policy.Resource, asked string) {
 	known := map[string]bool{`""`: true}
 	for _, text := range celString.FindAllString(asked, -1) {
 		known[text] = true
@@ -87,7 +87,8 @@ func confine(trace *pdpv1.Trace, resource *policy.Resource, asked string) {
 			rule.Error = failed
 		}
 		for _, part := range rule.GetParts() {
-			if part.Expression, part.Value = mask(part.GetExpression()), mask(part.GetValue()); part.GetError() != "" {
+			part.Expression, part.Value = mask(part.GetExpression()), mask(part.GetValue())
+			if part.GetError() != "" {
 				part.Error = failed
 			}
 		}

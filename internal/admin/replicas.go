@@ -15,9 +15,9 @@ const (
 	// replicaSpace has a record for each run of a replica, and an index of them.
 	replicaSpace = store.Space("replicas")
 	replicaIndex = "runs"
-	// A replica that misses three beats is no longer listed.
-	beatEvery   = 30 * time.Second
-	maxReplicas = 1000
+	// A replica that misses three heartbeats is no longer listed.
+	heartbeatEvery = 30 * time.Second
+	maxReplicas    = 1000
 )
 
 // Replica is what a running replica last said of itself.
@@ -26,32 +26,32 @@ type Replica struct {
 	Revision string    `json:"revision"`
 	Started  time.Time `json:"started"`
 	Seen     time.Time `json:"seen"`
-	// Held says that its audit blocks wait for room in the store, and Failing that its journal cannot be written.
+	// Held says that the replica's audit blocks wait for room in the store, and Failing that its journal cannot be written.
 	Held    bool `json:"held,omitzero"`
 	Failing bool `json:"failing,omitzero"`
-	// Run names this run of it, and Here says that it is the one that answers.
+	// Run identifies the replica's process. Here is set for the replica that answers the call.
 	Run  string `json:"-"`
 	Here bool   `json:"-"`
 }
 
-// Beat keeps this replica in Replicas until ctx ends. A change shows within a second.
-func (s *Service) Beat(ctx context.Context, host string) {
+// Heartbeat keeps this replica in Replicas until ctx ends. A change shows within a second.
+func (s *Service) Heartbeat(ctx context.Context, host string) {
 	run, started := s.AuditStatus().Run, s.config.Now().UTC()
 	member := []store.Member{{Index: replicaIndex, Value: run}}
-	var said Replica
+	var published Replica
 	var due time.Time
 	for ticker := time.NewTicker(time.Second / 2); ; {
 		status := s.AuditStatus()
 		self := Replica{Host: host, Revision: s.config.Decisions.Policy().Revision, Started: started, Held: status.Held, Failing: status.Err != nil}
-		if self != said || time.Now().After(due) {
-			said, due = self, time.Now().Add(beatEvery)
+		if self != published || time.Now().After(due) {
+			published, due = self, time.Now().Add(heartbeatEvery)
 			self.Seen = s.config.Now().UTC()
 			value, err := store.Encode(self)
 			if err == nil {
-				_, err = s.config.Store.Commit(ctx, replicaSpace, store.Tx{Puts: []store.Put{{Key: run, Value: value, TTL: 3 * beatEvery}}, Inserts: member})
+				_, err = s.config.Store.Commit(ctx, replicaSpace, store.Tx{Puts: []store.Put{{Key: run, Value: value, TTL: 3 * heartbeatEvery}}, Inserts: member})
 			}
 			if err != nil {
-				due = time.Now().Add(beatEvery / 10) // The store's absence is logged elsewhere.
+				due = time.Now().Add(heartbeatEvery / 10) // A store outage is logged elsewhere.
 			}
 		}
 		select {
@@ -59,15 +59,15 @@ func (s *Service) Beat(ctx context.Context, host string) {
 		case <-ctx.Done():
 			leave, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second/2)
 			defer cancel()
-			_, _ = s.config.Store.Commit(leave, replicaSpace, store.Tx{Deletes: []string{run}, Removes: member}) // Or else it expires.
+			_, _ = s.config.Store.Commit(leave, replicaSpace, store.Tx{Deletes: []string{run}, Removes: member}) // If this fails, the record expires.
 			return
 		}
 	}
 }
 
-// Replicas returns those that are running, by host, for `audit` or `admin`.
+// Replicas returns the running replicas, sorted by host, for `audit` or `admin`.
 func (s *Service) Replicas(ctx context.Context, caller *identity.Caller) ([]Replica, error) {
-	if err := oversees(caller); err != nil {
+	if err := requireAdminOrAudit(caller); err != nil {
 		return nil, err
 	}
 	var replicas []Replica
@@ -89,7 +89,7 @@ func (s *Service) Replicas(ctx context.Context, caller *identity.Caller) ([]Repl
 	return replicas, nil
 }
 
-// appendReplicas adds those of the runs that still beat, and takes the others off the index.
+// appendReplicas adds the runs whose heartbeat has not expired, and removes the others from the index.
 func (s *Service) appendReplicas(ctx context.Context, replicas []Replica, runs []string) ([]Replica, error) {
 	if len(runs) == 0 {
 		return replicas, nil

@@ -94,7 +94,7 @@ func (s *Service) LiftRevocation(ctx context.Context, caller *identity.Caller, r
 	}
 	held := s.revocations.Get(e.Target)
 	if held == nil && e.AllTenants {
-		held = s.revocations.Get(revocations.Target{Kind: e.Kind, ID: e.ID}) // Made by someone who is in no tenant.
+		held = s.revocations.Get(revocations.Target{Kind: e.Kind, ID: e.ID}) // A person with no tenant revokes only for calls with no tenant.
 	}
 	if held == nil {
 		return nil, fault.NotFound.Errorf("there is no such revocation; name it as it was made, with its tenant")
@@ -109,7 +109,8 @@ func (s *Service) LiftRevocation(ctx context.Context, caller *identity.Caller, r
 	return &pdpv1.LiftRevocationResponse{Revocation: describeRevocation(held)}, nil
 }
 
-// changeRevocations puts a change in force whether or not it can be recorded: the kill switch must work.
+// changeRevocations applies a change and records it. A revocation takes effect even if it cannot be recorded, so that
+// an agent can always be stopped. Lifting one is refused in that case.
 func (s *Service) changeRevocations(ctx context.Context, e revocations.Entry) error {
 	record := &pdpv1.AuditRecord{
 		Kind: pdpv1.AuditKind_AUDIT_KIND_REVOCATION, Event: "revoked", Caller: e.By, TraceId: telemetry.TraceID(ctx), Revocation: describeRevocation(&e),
@@ -146,26 +147,26 @@ func (s *Service) ListRevocations(ctx context.Context, caller *identity.Caller, 
 	if err := s.revocations.Refresh(ctx); err != nil {
 		return nil, err
 	}
-	type placed struct {
+	type keyed struct {
 		*revocations.Entry
-		place string
+		sortKey string
 	}
-	var listed []placed
+	var listed []keyed
 	for _, e := range s.revocations.All() {
-		place := store.Name(store.Stamp(e.Time), string(e.Kind), e.ID, e.Tenant)
-		if (e.AllTenants || caller.Reaches(e.Tenant)) && (req.GetPageToken() == "" || place < req.GetPageToken()) {
-			listed = append(listed, placed{e, place})
+		sortKey := store.Name(store.Stamp(e.Time), string(e.Kind), e.ID, e.Tenant)
+		if (e.AllTenants || caller.Reaches(e.Tenant)) && (req.GetPageToken() == "" || sortKey < req.GetPageToken()) {
+			listed = append(listed, keyed{e, sortKey})
 		}
 	}
-	slices.SortFunc(listed, func(a, b placed) int { return strings.Compare(b.place, a.place) })
+	slices.SortFunc(listed, func(a, b keyed) int { return strings.Compare(b.sortKey, a.sortKey) })
 	res := &pdpv1.ListRevocationsResponse{}
 	if size := int(cmp.Or(req.GetPageSize(), 100)); len(listed) > size {
-		listed, res.NextPageToken = listed[:size], listed[size-1].place
+		listed, res.NextPageToken = listed[:size], listed[size-1].sortKey
 	}
 	for _, e := range listed {
 		r := describeRevocation(e.Entry)
 		if e.AllTenants && caller.Tenants != nil {
-			r.Reason, r.RevokedBy = "", "" // They may speak of another tenant.
+			r.Reason, r.RevokedBy = "", "" // These may mention another tenant.
 		}
 		res.Revocations = append(res.Revocations, r)
 	}

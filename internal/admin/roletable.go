@@ -14,8 +14,8 @@ const (
 	TablePermissions = 40
 )
 
-// Window chooses names: those that contain Match, after skipping some.
-type Window struct {
+// NameFilter selects the names that contain Match, but for the first Skip of them.
+type NameFilter struct {
 	Match string
 	Skip  int
 }
@@ -28,55 +28,56 @@ type RoleTable struct {
 	RoleCount, PermissionCount int
 }
 
-// PermissionRow has a Holding for each of its table's roles.
+// PermissionRow has a RoleAccess for each of its table's roles.
 type PermissionRow struct {
 	Name, Description string
-	Holdings          []Holding
+	Access            []RoleAccess
 }
 
-// Holding is what the rules give someone who has one role, with those that it inherits. Ceilings, delegations, tenants
+// RoleAccess is what the rules give someone who has one role, with those that it inherits. Ceilings, delegations, tenants
 // and limits can still deny.
-type Holding struct {
-	// Allowed says that some request could be granted, and Conditional that a condition or the agent settles which.
+type RoleAccess struct {
+	// Allowed says that some request could be granted, and Conditional that this depends on a condition or on the agent.
 	Allowed, Conditional bool
 	// Approval says that an approval rule can apply.
 	Approval bool
 }
 
-// RoleTable returns a part of the table, for `audit` or `admin`. It has names, and nothing of any condition.
-func (s *Service) RoleTable(caller *identity.Caller, roles, permissions Window) (*RoleTable, error) {
-	if err := oversees(caller); err != nil {
+// RoleTable returns a part of the table, for `audit` or `admin`. It shows names, and never the text of a condition.
+func (s *Service) RoleTable(caller *identity.Caller, roles, permissions NameFilter) (*RoleTable, error) {
+	if err := requireAdminOrAudit(caller); err != nil {
 		return nil, err
 	}
 	p, table := s.config.Decisions.Policy(), &RoleTable{}
-	table.Roles, table.RoleCount = through(roles, p.RoleNames(), TableRoles, func(name string) string { return name })
+	table.Roles, table.RoleCount = filterNames(roles, p.RoleNames(), TableRoles, func(name string) string { return name })
 	held := make([]*policy.Roles, len(table.Roles))
 	for i := range held {
 		held[i] = p.Roles(table.Roles[i:i+1], nil)
 	}
-	shown, count := through(permissions, p.Permissions, TablePermissions, func(p *policy.Permission) string { return p.Name })
+	shown, count := filterNames(permissions, p.Permissions, TablePermissions, func(p *policy.Permission) string { return p.Name })
 	table.PermissionCount = count
 	for _, permission := range shown {
 		row := PermissionRow{Name: permission.Name, Description: permission.Description}
 		for _, roles := range held {
-			row.Holdings = append(row.Holdings, holding(permission, roles))
+			row.Access = append(row.Access, accessOf(permission, roles))
 		}
 		table.Rows = append(table.Rows, row)
 	}
 	return table, nil
 }
 
-func oversees(caller *identity.Caller) error {
+func requireAdminOrAudit(caller *identity.Caller) error {
 	if caller.Has(identity.Admin) {
 		return nil
 	}
 	return caller.Require(identity.Audit)
 }
 
-func through[T any](w Window, all []T, size int, name func(T) string) (shown []T, count int) {
+func filterNames[T any](w NameFilter, all []T, size int, name func(T) string) (shown []T, count int) {
 	for _, item := range all {
 		if strings.Contains(name(item), w.Match) {
-			if count++; count > w.Skip && len(shown) < size {
+			count++
+			if count > w.Skip && len(shown) < size {
 				shown = append(shown, item)
 			}
 		}
@@ -84,13 +85,13 @@ func through[T any](w Window, all []T, size int, name func(T) string) (shown []T
 	return shown, count
 }
 
-func holding(p *policy.Permission, roles *policy.Roles) Holding {
+func accessOf(p *policy.Permission, roles *policy.Roles) RoleAccess {
 	always := func(r *policy.Rule) bool { return r.When == nil && r.Actors == nil }
 	allow, deny := p.Allow.For(roles, nil), p.Deny.For(roles, nil)
 	if len(allow) == 0 || slices.ContainsFunc(deny, always) {
-		return Holding{}
+		return RoleAccess{}
 	}
-	return Holding{
+	return RoleAccess{
 		Allowed: true, Conditional: len(deny) > 0 || !slices.ContainsFunc(allow, always), Approval: len(p.Approval.For(roles, nil)) > 0,
 	}
 }

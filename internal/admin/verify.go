@@ -12,8 +12,8 @@ import (
 	"github.com/agentpdp/agentpdp/internal/store"
 )
 
-// Verification is what checking the whole chain found. The chain holds every tenant's records, so this says no more of
-// them than a checkpoint does: no count of records, and no text. The particulars go to the log.
+// Verification is what checking the whole chain found. The chain holds every tenant's records, so this reveals no
+// more than a checkpoint does. The details go to the log.
 type Verification struct {
 	// End is how far the chain reached.
 	End *pdpv1.AuditCheckpoint
@@ -21,7 +21,7 @@ type Verification struct {
 	Intact, Gaps bool
 }
 
-// VerifyAudit checks the chain against this server's own keys. That can take seconds, so a replica does one at a time.
+// VerifyAudit checks the chain against this server's own keys. That can take seconds, so a replica runs one check at a time.
 func (s *Service) VerifyAudit(ctx context.Context, caller *identity.Caller) (*Verification, error) {
 	if err := caller.Require(identity.Audit); err != nil {
 		return nil, err
@@ -57,7 +57,7 @@ func (s *Service) VerifyAudit(ctx context.Context, caller *identity.Caller) (*Ve
 	gaps := len(found.Warnings)
 	for _, run := range found.Unstopped {
 		if run == s.AuditStatus().Run || slices.ContainsFunc(replicas, func(r Replica) bool { return r.Run == run }) {
-			gaps-- // It is still serving.
+			gaps-- // A replica that is still running has no stop record yet.
 		}
 	}
 	if gaps > 0 {

@@ -39,7 +39,7 @@ type Options struct {
 	Log *slog.Logger
 	// Now is the clock that decisions see. It defaults to time.Now.
 	Now func() time.Time
-	// Wall stands in for the real time in the embedded store and in webhooks, so it must run. It defaults to time.Now.
+	// Wall stands in for the real time in the embedded store and in webhooks, so it must keep advancing. It defaults to time.Now.
 	Wall func() time.Time
 }
 
@@ -69,7 +69,7 @@ type App struct {
 
 	// reloading serialises reloads, and guards tried.
 	reloading sync.Mutex
-	// tried is the files as they stood at the latest load, good or not.
+	// tried is the state of the files at the latest load, whether or not that succeeded.
 	tried snapshot
 
 	closers []func() error
@@ -112,7 +112,7 @@ func Start(ctx context.Context, options Options) (*App, error) {
 	return a, nil
 }
 
-// open makes all that stands on the store, and notes in a.closers what must be released.
+// open makes everything that depends on the store, and notes in a.closers what must be released.
 func (a *App) open(ctx context.Context, first loaded) error {
 	secrets, err := openSecrets(ctx, a.started, a.store)
 	if err != nil {
@@ -178,7 +178,7 @@ func (a *App) URL() string { return a.port.url }
 
 func (a *App) publicURL() string { return cmp.Or(a.started.PublicURL, a.port.url) }
 
-// GRPCURL is as URL for the gRPC port, and empty if there is none.
+// GRPCURL is the URL of the gRPC port, or empty if there is none.
 func (a *App) GRPCURL() string { return a.grpcPort.url }
 
 // Wait returns once the replica has stopped: calls in flight have been answered and the store is closed.

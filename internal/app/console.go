@@ -27,5 +27,5 @@ func (a *App) serveConsole(ctx context.Context, front *server.Server, running *s
 	front.Handle(console.Path, a.console)
 	front.Handle(console.Path+"/", a.console)
 	host, _ := os.Hostname() // It only describes the replica.
-	running.Go(func() { a.admin.Beat(ctx, host) })
+	running.Go(func() { a.admin.Heartbeat(ctx, host) })
 }

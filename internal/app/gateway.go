@@ -23,7 +23,7 @@ import (
 
 const jwksPath = "/.well-known/jwks.json"
 
-// gatewayParts is the gateway and what it stands on. With the gateway off it has only the keys.
+// gatewayParts is the gateway and its dependencies. With the gateway off it has only the keys.
 type gatewayParts struct {
 	minter *tokens.Minter
 	jwks   []byte
@@ -34,13 +34,14 @@ type gatewayParts struct {
 	core    *gateway.Gateway
 	edge    *edge.Edge
 	a2a     *a2afront.Front
-	// tried stays set, so that adding an upstream does not take every replica out of service at once.
+	// tried is set once every upstream has been tried. It stays set, so that adding an upstream does not take every replica out of service at once.
 	tried atomic.Bool
-	// giveUp is set once the replica is stopping.
-	giveUp atomic.Pointer[time.Timer]
+	// stopTimer is set once the replica is stopping.
+	stopTimer atomic.Pointer[time.Timer]
 }
 
-// openGateway also has first's credentials accept delegated tokens, whose key was not known when they were loaded.
+// openGateway makes the gateway. It also makes first's credentials accept delegated tokens, because the signing key
+// was not known when they were loaded.
 func (a *App) openGateway(ctx context.Context, secrets *secret.Ring, first *loaded) (err error) {
 	g, cardKey := &a.gateway, tokens.NewSigningKey(secrets, "agent cards")
 	g.minter = tokens.NewMinter(secrets, a.publicURL(), a.now)
@@ -59,7 +60,7 @@ func (a *App) openGateway(ctx context.Context, secrets *secret.Ring, first *load
 	})
 	g.secrets = secrets
 	a.closers = append(a.closers, func() error {
-		if timer := g.giveUp.Load(); timer != nil {
+		if timer := g.stopTimer.Load(); timer != nil {
 			timer.Stop()
 		}
 		g.pool.Close()
@@ -100,7 +101,7 @@ func (a *App) reloadUpstreams(l *loading, c *config.Config) {
 	if next == nil {
 		next = new(config.Gateway)
 	}
-	l.part("the last good upstreams stay in force", func() error {
+	l.loadPart("the last good upstreams stay in force", func() error {
 		return a.gateway.pool.Set(context.Background(), next.Upstreams)
 	}, upstreamFiles(next)...)
 }
@@ -119,13 +120,13 @@ func (g *gatewayParts) ready() bool {
 	return g.tried.Load()
 }
 
-// startPatience is how long after the start callers may wait for an upstream that has not answered.
-const startPatience = 5 * time.Second
+// upstreamStartWait is how long after the start callers may wait for an upstream that has not answered.
+const upstreamStartWait = 5 * time.Second
 
-// openToCallers lets callers in once each upstream has been tried, or startPatience has passed.
+// openToCallers lets callers in once each upstream has been tried, or upstreamStartWait has passed.
 func (g *gatewayParts) openToCallers(ctx context.Context) {
 	defer close(g.edge.Started)
-	ctx, cancel := context.WithTimeout(ctx, startPatience)
+	ctx, cancel := context.WithTimeout(ctx, upstreamStartWait)
 	defer cancel()
 	for changed := g.pool.Changes(); !g.pool.Ready(); changed = g.pool.Changes() {
 		select {
@@ -143,7 +144,7 @@ func (a *App) serveGateway(ctx context.Context, front *server.Server, running *s
 		w.Header().Set("Content-Type", "application/json")
 		w.Header().Set("Access-Control-Allow-Origin", "*")
 		w.Header().Set("Cache-Control", "public, max-age=300")
-		_, _ = w.Write(g.jwks) // It fails only when nobody is left to tell.
+		_, _ = w.Write(g.jwks) // It fails only if the client has gone.
 	}))
 	if g.core == nil {
 		return
@@ -159,8 +160,8 @@ func (a *App) serveGateway(ctx context.Context, front *server.Server, running *s
 		}
 	}
 	front.HandleGRPC(g.a2a.GRPC())
-	// A call that outlasts stop_timeout is then answered with why, before its connection is closed.
-	context.AfterFunc(ctx, func() { g.giveUp.Store(time.AfterFunc(a.started.StopTimeout, g.pool.Close)) })
+	// A call that outlasts stop_timeout is then answered with the reason, before its connection is closed.
+	context.AfterFunc(ctx, func() { g.stopTimer.Store(time.AfterFunc(a.started.StopTimeout, g.pool.Close)) })
 	running.Go(func() { g.pool.Run(ctx) })
 	running.Go(func() { g.openToCallers(ctx) })
 	running.Go(func() { g.push.Run(ctx) })

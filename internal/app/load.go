@@ -28,14 +28,14 @@ func (l *loaded) applyCertificates() {
 	}
 }
 
-// load reads the files, notes in a.tried how they stood beforehand, and returns every mistake. Each part stands alone:
-// a mistake in one must not keep a removed key, a distrusted authority or a policy without its new deny rule in force.
+// load reads the files, notes their earlier state in a.tried, and returns every mistake. Each part is loaded on its own,
+// so that a mistake in one cannot hold back another's change, such as a removed key or a new deny rule.
 func (a *App) load(previous *tokens.Verifier) (next loaded, err error) {
 	l := loading{tried: snap(), starting: a.started == nil}
 	defer func() { a.tried = l.tried }()
 
 	c := a.latest.Load()
-	if l.part("the last good configuration and keys stay in force", func() (err error) {
+	usable := l.loadPart("the last good configuration and keys stay in force", func() (err error) {
 		if next.config, err = config.LoadNoting(a.configPath, l.note); err != nil {
 			return err
 		}
@@ -44,21 +44,26 @@ func (a *App) load(previous *tokens.Verifier) (next loaded, err error) {
 		next.credentials.SubjectTypes = next.config.SubjectTypes
 		next.credentials.Tokens, err = a.verifier(next.config, previous)
 		return err
-	}, a.configPath) {
+	}, a.configPath)
+	if usable {
 		c = next.config
-	} else if next.config = nil; c == nil {
+	} else {
+		next.config = nil
+	}
+	if c == nil {
 		return loaded{}, l.err
 	}
 
-	if !l.part("the last good policy stays in force", func() (err error) {
+	usable = l.loadPart("the last good policy stays in force", func() (err error) {
 		next.policy, err = policy.Load(c.Policy)
 		return err
-	}, c.Policy) {
+	}, c.Policy)
+	if !usable {
 		next.policy = nil
 	}
 
-	if !l.starting { // Before the upstreams that name them.
-		l.part("the last good pipelines stay in force", func() error { return a.inspection.SetPipelines(c.Pipelines) })
+	if !l.starting { // Pipelines are loaded before the upstreams that name them.
+		l.loadPart("the last good pipelines stay in force", func() error { return a.inspection.SetPipelines(c.Pipelines) })
 	}
 	a.reloadUpstreams(&l, c)
 
@@ -66,16 +71,18 @@ func (a *App) load(previous *tokens.Verifier) (next loaded, err error) {
 		return next, l.err
 	}
 	var apply func()
-	if l.part("the last good certificate stays in force", func() (err error) {
+	usable = l.loadPart("the last good certificate stays in force", func() (err error) {
 		apply, err = a.certificates.ReadPair(c.TLS.Cert, c.TLS.Key)
 		return err
-	}, c.TLS.Cert, c.TLS.Key) {
+	}, c.TLS.Cert, c.TLS.Key)
+	if usable {
 		next.certificates = append(next.certificates, apply)
 	}
-	if l.part("the last good client_ca stays in force", func() (err error) {
+	usable = l.loadPart("the last good client_ca stays in force", func() (err error) {
 		apply, err = a.certificates.ReadClientCA(c.TLS.ClientCA)
 		return err
-	}, c.TLS.ClientCA) {
+	}, c.TLS.ClientCA)
+	if usable {
 		next.certificates = append(next.certificates, apply)
 	}
 	return next, l.err
@@ -84,7 +91,7 @@ func (a *App) load(previous *tokens.Verifier) (next loaded, err error) {
 // loading is one pass over the files.
 type loading struct {
 	tried snapshot
-	// before is how the files of the part that is being read stood before it.
+	// before is the state of the current part's files from before they were read.
 	before   snapshot
 	starting bool
 	err      error
@@ -93,17 +100,18 @@ type loading struct {
 // note adds a file to the part that is being read, which must not have read it yet.
 func (l *loading) note(file string) { l.before = l.before.join(snap(file)) }
 
-// part calls read, and reports whether what it read from the paths can be used. If not, the error says what follows.
-func (l *loading) part(otherwise string, read func() error, paths ...string) bool {
+// loadPart calls read, and reports whether what it read from the paths can be used. If not, it notes an error
+// that starts with consequence.
+func (l *loading) loadPart(consequence string, read func() error, paths ...string) bool {
 	l.before = snap(paths...)
 	err := read()
 	l.tried = l.tried.join(l.before)
 	// The first half of a policy can be a valid one that lacks its deny rules.
-	if now := l.before.again(); !l.starting && (!now.equal(l.before) || now.beingWritten()) {
+	if now := l.before.retake(); !l.starting && (!now.equal(l.before) || now.beingWritten()) {
 		l.tried.unsettled, err = true, errChanging
 	}
 	if err != nil && !l.starting {
-		err = fmt.Errorf("%s:\n%w", otherwise, err)
+		err = fmt.Errorf("%s:\n%w", consequence, err)
 	}
 	l.err = errors.Join(l.err, err)
 	return err == nil

@@ -25,7 +25,7 @@ func (a *App) Reload() (revision string, err error) {
 	next.applyCertificates()
 	if next.policy != nil {
 		if unrecorded := a.service.SetPolicy(next.policy); unrecorded != nil {
-			a.tried.unsettled = true // So that it is tried again.
+			a.tried.unsettled = true // This makes the watcher try again.
 			err = errors.Join(err, unrecorded)
 		} else if next.policy.Revision != revision {
 			a.logWarnings(next.policy)
@@ -57,7 +57,8 @@ func (a *App) configure(next loaded) {
 	}
 }
 
-// reloadEverywhere reloads this replica, and then tells the others to, even after a mistake: they have keys to drop too.
+// reloadEverywhere reloads this replica, and then tells the others to, even after a mistake, since a removed key
+// must stop working on them too.
 func (a *App) reloadEverywhere(ctx context.Context) (string, error) {
 	revision, mistakes := a.Reload()
 	if a.started.Redis == nil {

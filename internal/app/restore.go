@@ -34,7 +34,8 @@ type Restored struct {
 	Approvals, Tasks int
 }
 
-// Restore makes an older store fit to serve from: it ends all that may have been spent since, and says so on the chain.
+// Restore makes an older store fit to serve from: it cancels the open approvals and fails the open tasks, which may
+// have been used since the backup, and records that on the audit chain.
 // With a backup it first makes the embedded store from that. With nil it works on the configured store as it stands. No
 // replica may be running. If it fails, it can be run again.
 func Restore(ctx context.Context, options Options, backup io.Reader) (done Restored, err error) {
@@ -49,16 +50,16 @@ func Restore(ctx context.Context, options Options, backup io.Reader) (done Resto
 	if err != nil {
 		return done, err
 	}
-	settle := func(s store.Store) (err error) {
+	prepare := func(s store.Store) (err error) {
 		a.store = s
-		done, err = a.settle(ctx, p)
+		done, err = a.invalidateOpenWork(ctx, p)
 		return err
 	}
 	switch inRedis := a.started.Redis != nil; {
 	case backup != nil && inRedis:
 		return done, errors.New("the configured store is Redis; load its own snapshot, and then run `pdp restore --in-place`")
 	case backup != nil:
-		err = embedded.Restore(storeFile(a.started), backup, settle)
+		err = embedded.Restore(storeFile(a.started), backup, prepare)
 		return done, err
 	case !inRedis:
 		if _, err := os.Stat(storeFile(a.started)); err != nil {
@@ -69,11 +70,11 @@ func Restore(ctx context.Context, options Options, backup io.Reader) (done Resto
 	if err != nil {
 		return done, err
 	}
-	err = errors.Join(settle(s), s.Close())
+	err = errors.Join(prepare(s), s.Close())
 	return done, err
 }
 
-func (a *App) settle(ctx context.Context, p *policy.Policy) (done Restored, err error) {
+func (a *App) invalidateOpenWork(ctx context.Context, p *policy.Policy) (done Restored, err error) {
 	if stored, err := readFingerprint(ctx, a.store); err != nil || stored == nil {
 		return done, cmp.Or(err, errors.New("the store is empty; a Redis with `appendonly yes` does not read dump.rdb, "+
 			"so name the snapshot appendonly.aof, and move appendonlydir aside"))
@@ -112,7 +113,7 @@ func (a *App) settle(ctx context.Context, p *policy.Policy) (done Restored, err 
 	if err != nil {
 		return done, err
 	}
-	// This comes last, as it lets replicas start. It orders restores, so it takes the real time.
+	// This comes last, as it lets replicas start. Restores are ordered by this time, so it is the real time.
 	value, err := store.Encode(mark{Restored: time.Now().UTC()})
 	if err == nil {
 		_, err = a.store.Commit(ctx, store.State, store.Tx{Puts: []store.Put{{Key: restoredKey, Value: value}}})

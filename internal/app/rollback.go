@@ -18,7 +18,7 @@ import (
 // restoredKey names the record of the store's latest restore.
 const restoredKey = "restored"
 
-// mark is how far a store has come. A replica leaves one in data_dir as it stops, to know an older store when it starts.
+// mark is a store's progress. A replica writes one to data_dir as it stops, so that it can detect an older store at start.
 type mark struct {
 	// Block is the audit chain's length.
 	Block uint64 `json:"block,omitzero"`
@@ -41,7 +41,7 @@ func (a *App) leaveMark(m mark) {
 	}
 }
 
-// refuseRollback returns how far the store has come, unless it is a snapshot that has not been through Restore.
+// refuseRollback returns the store's progress, or an error if the store is a snapshot that has not been through Restore.
 func (a *App) refuseRollback(ctx context.Context) (found mark, err error) {
 	records, err := a.store.Get(ctx, store.State, restoredKey)
 	if err == nil && records[0].Version != 0 {

@@ -11,7 +11,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/policy"
 )
 
-// snapshot is how the files under some paths stand, with symbolic links followed. It is not changed once made.
+// snapshot is the state of the files under some paths, with symbolic links followed. It is not changed once made.
 type snapshot struct {
 	roots []string
 	files map[string]fs.FileInfo
@@ -21,7 +21,7 @@ type snapshot struct {
 	unsettled bool
 }
 
-// snap returns how files or folders stand now. An empty path names nothing.
+// snap returns the current state of files or folders. An empty path names nothing.
 func snap(roots ...string) snapshot {
 	s := snapshot{roots: roots, files: map[string]fs.FileInfo{}}
 	for _, root := range roots {
@@ -35,7 +35,7 @@ func snap(roots ...string) snapshot {
 	return s
 }
 
-// join returns the paths of both. A file in both stands as it did in s, the earlier.
+// join returns the paths of both. A file in both keeps its state in s, which is the earlier snapshot.
 func (s snapshot) join(later snapshot) snapshot {
 	files := maps.Clone(later.files)
 	maps.Copy(files, s.files)
@@ -44,10 +44,10 @@ func (s snapshot) join(later snapshot) snapshot {
 	}
 }
 
-// again returns the same paths as they stand now.
-func (s snapshot) again() snapshot { return snap(s.roots...) }
+// retake returns a new snapshot of the same paths.
+func (s snapshot) retake() snapshot { return snap(s.roots...) }
 
-// add leaves out what cannot be read, so that its return counts as a change.
+// add leaves out what cannot be read, so that it counts as a change when it becomes readable.
 func (s *snapshot) add(path string, parents []fs.FileInfo) {
 	info, err := os.Stat(path)
 	if err != nil {

@@ -75,7 +75,7 @@ func openSecrets(ctx context.Context, c *config.Config, s store.Store) (*secret.
 			return nil, fmt.Errorf("%s is not the secret that this store was written under; every replica needs the same "+
 				"secret_file, and after a rotation the earlier secret in old_secret_files", c.SecretFile)
 		}
-		if stored, err = claim(ctx, s, stored, sums[0]); err != nil {
+		if stored, err = storeFingerprint(ctx, s, stored, sums[0]); err != nil {
 			return nil, err
 		}
 	}
@@ -95,8 +95,8 @@ func readFingerprint(ctx context.Context, s store.Store) (stored *fingerprint, e
 	return stored, nil
 }
 
-// claim records sum in place of stored unless another replica gets there first, and returns the one that stands.
-func claim(ctx context.Context, s store.Store, stored *fingerprint, sum []byte) (*fingerprint, error) {
+// storeFingerprint records sum in place of stored unless another replica gets there first, and returns the stored value.
+func storeFingerprint(ctx context.Context, s store.Store, stored *fingerprint, sum []byte) (*fingerprint, error) {
 	own := &fingerprint{Sum: sum}
 	value, err := store.Encode(own)
 	if err != nil {

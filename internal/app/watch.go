@@ -9,14 +9,14 @@ import (
 )
 
 const (
-	// settleTime is how long changed files must stand still before they are loaded.
+	// settleTime is how long changed files must stay the same before they are loaded.
 	settleTime = 200 * time.Millisecond
 	// pollInterval catches what sends no event: network file systems, and a folder above the files being replaced.
 	pollInterval = 2 * time.Second
 )
 
 // watch reloads when the files change or another replica says to, until ctx ends. An event is only a reason to look:
-// what counts is whether the files differ from those last loaded, however they came to.
+// what counts is whether the files differ from those last loaded, whatever changed them.
 func (a *App) watch(ctx context.Context, told <-chan struct{}) {
 	notifier, err := fsnotify.NewWatcher()
 	var (
@@ -50,7 +50,7 @@ func (a *App) watch(ctx context.Context, told <-chan struct{}) {
 		case <-look:
 			look = nil
 			tried := a.lastTried()
-			now := tried.again()
+			now := tried.retake()
 			if notifier != nil {
 				follow(notifier, now.folders)
 			}
@@ -65,7 +65,7 @@ func (a *App) watch(ctx context.Context, told <-chan struct{}) {
 			}
 			previous = now
 		}
-		// A pending look is not put off, or a busy neighbour such as a log file could delay it for ever.
+		// A pending check is not postponed, or a busy neighbour such as a log file could delay it for ever.
 		if look == nil {
 			look = time.After(settleTime)
 		}

@@ -17,7 +17,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/identity/tokens"
 )
 
-// Credentials is all that callers and subjects can be known by.
+// Credentials holds the keys and token issuers that identify callers and subjects.
 type Credentials struct {
 	Keys *identity.Keys
 	// Tokens is nil if no issuer is trusted.
@@ -28,10 +28,10 @@ type Credentials struct {
 	SubjectTypes []string
 }
 
-// Credentials returns those in force.
+// Credentials returns the credentials in force.
 func (s *Service) Credentials() Credentials { return *s.credentials.Load() }
 
-// CardSchemes returns what the caller's cards say of getting a token for it.
+// CardSchemes returns the security schemes for the caller's cards, which tell a reader how to get a token for the caller.
 func (s *Service) CardSchemes(caller *identity.Caller) cards.Schemes {
 	schemes := s.Credentials().Schemes
 	switch {
@@ -53,7 +53,7 @@ func (s *Service) SetCredentials(c Credentials) { s.credentials.Store(&c) }
 func (s *Service) Authenticate(ctx context.Context, bearer string, certificate *x509.Certificate) (*identity.Caller, error) {
 	caller, err := s.credentials.Load().find(ctx, bearer, certificate)
 	if err == nil {
-		err = s.unrevoked(caller)
+		err = s.checkNotRevoked(caller)
 	}
 	if err != nil {
 		if fault.KindOf(err) == fault.Unauthenticated {
@@ -81,29 +81,31 @@ func (c *Credentials) find(ctx context.Context, bearer string, certificate *x509
 	if invalid, ok := errors.AsType[*tokens.Invalid](err); ok {
 		return nil, fault.Unauthenticated.Errorf("the token does not speak for a person: %s", invalid.Reason)
 	}
-	if _, meantForAgents := c.Tokens.Verify(ctx, bearer, c.Keys.Audiences()); err == nil && meantForAgents == nil {
+	_, agentErr := c.Tokens.Verify(ctx, bearer, c.Keys.Audiences())
+	if err == nil && agentErr == nil {
 		return nil, fault.Unauthenticated.Errorf("the token has an agent's audience too, so an agent may be holding it; " +
 			"sign in for the people audience alone")
 	}
 	return caller, err
 }
 
-// Renew returns a caller that was authenticated some time ago as it stands now, for calls that last.
+// Renew checks that a caller who was authenticated earlier is still valid, and returns it with its current capabilities.
 func (s *Service) Renew(caller *identity.Caller) (*identity.Caller, error) {
 	if caller.Key == identity.GatewayKey {
 		return caller, nil
 	}
 	if caller.Key != "" {
-		if caller = s.credentials.Load().Keys.Renew(caller); caller == nil {
+		caller = s.credentials.Load().Keys.Renew(caller)
+		if caller == nil {
 			return nil, fault.Unauthenticated.Errorf("the key is no longer in the server's configuration")
 		}
 	} else if !s.config.Now().Before(caller.Expires) {
 		return nil, fault.Unauthenticated.Errorf("the token has expired")
 	}
-	return caller, s.unrevoked(caller)
+	return caller, s.checkNotRevoked(caller)
 }
 
-func (s *Service) unrevoked(caller *identity.Caller) error {
+func (s *Service) checkNotRevoked(caller *identity.Caller) error {
 	switch p := caller.Person; {
 	case p == nil:
 		return nil

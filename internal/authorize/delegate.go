@@ -13,9 +13,11 @@ func (s *Service) IssueTokens(minter *tokens.Minter, audience string) {
 	s.minter, s.gatewayAudience = minter, audience
 }
 
-// Delegate is Minter.Mint for a token as it stands now, so that an upstream is never told of roles that a key has lost.
+// Delegate makes an upstream's token from a caller's. If a key created the caller's token, the key's current roles are
+// used, so that an upstream is never told of a role that the key has lost.
 func (s *Service) Delegate(from *identity.Token, upstream, audience string) (string, error) {
-	if from = s.credentials.Load().Keys.Current(from); from == nil {
+	from = s.credentials.Load().Keys.Current(from)
+	if from == nil {
 		return "", fault.Unauthenticated.Errorf("the key that created the access token has ended, so nothing can be delegated from it")
 	}
 	return s.minter.Mint(from, upstream, audience)

@@ -1,5 +1,5 @@
-// Package authorize is the one path to a live decision: the caller's credential, the request's bounds, the identity in
-// it, the engine, budgets and approvals. Every front calls it, so none can skip a check.
+// Package authorize is the one path to a live decision. It checks the caller's credential, the request's bounds and the
+// identity in the request, and then applies the engine, budgets and approvals. Every front calls it, so none can skip a check.
 package authorize
 
 import (
@@ -23,17 +23,17 @@ import (
 	"github.com/agentpdp/agentpdp/internal/telemetry"
 )
 
-// Config is what a Service stands on.
+// Config is what a Service needs.
 type Config struct {
 	Store   store.Store
 	Secrets *secret.Ring
-	// Audit is nil only offline.
+	// Audit is nil only in Offline.
 	Audit *audit.Trail
 	// Telemetry may be nil.
 	Telemetry *telemetry.Telemetry
 	// PublicURL is where people reach the console.
 	PublicURL string
-	// MaxStaleness is how long decisions go on while the store is away. It defaults to a minute.
+	// MaxStaleness is how long decisions go on while the store cannot be reached. It defaults to a minute.
 	MaxStaleness time.Duration
 	Now          func() time.Time
 	Log          *slog.Logger
@@ -74,7 +74,7 @@ func New(ctx context.Context, config Config, p *policy.Policy) (*Service, error)
 	return s, nil
 }
 
-// Run does the service's background work until ctx ends. Then every long-poll and stream returns.
+// Run does the service's background work until ctx ends. Then every wait for an approval returns.
 func (s *Service) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	defer running.Wait()
@@ -85,7 +85,7 @@ func (s *Service) Run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
-			_ = budgets.Sweep(ctx, s.config.Store, s.config.Now()) // What it leaves is not listed, and goes next time.
+			_ = budgets.Sweep(ctx, s.config.Store, s.config.Now()) // If it fails, the next sweep removes the expired counters.
 		}
 	}
 }

@@ -18,7 +18,7 @@ import (
 // MaxRequestBytes is the size of the largest request, and of a batch with its defaults filled in.
 const MaxRequestBytes = 4 << 20
 
-// Validate holds a message to the bounds in its definition.
+// Validate checks a message against the bounds in its proto definition.
 func Validate(m proto.Message) error {
 	if quick, ok := m.(interface{ PlainlyValid() bool }); ok && quick.PlainlyValid() {
 		return nil
@@ -38,9 +38,9 @@ func Validate(m proto.Message) error {
 	return nil
 }
 
-// outsideObjects spares protovalidate a slow walk through objects, whose members have no rules. Nor can a field that
-// holds one object have any.
-func outsideObjects(_ protoreflect.Message, d protoreflect.Descriptor) bool {
+// isOutsideObject keeps protovalidate from walking through objects, which is slow. No validation rule applies to an
+// object's members, or to a field that holds a single object.
+func isOutsideObject(_ protoreflect.Message, d protoreflect.Descriptor) bool {
 	field, ok := d.(protoreflect.FieldDescriptor)
 	return !ok || field != objectFields && (field.Message() != objectType || field.IsList())
 }
@@ -48,10 +48,10 @@ func outsideObjects(_ protoreflect.Message, d protoreflect.Descriptor) bool {
 var (
 	objectType   = new(structpb.Struct).ProtoReflect().Descriptor()
 	objectFields = objectType.Fields().Get(0)
-	validation   = []protovalidate.ValidationOption{protovalidate.WithFailFast(), protovalidate.WithFilter(protovalidate.FilterFunc(outsideObjects))}
+	validation   = []protovalidate.ValidationOption{protovalidate.WithFailFast(), protovalidate.WithFilter(protovalidate.FilterFunc(isOutsideObject))}
 )
 
-// CheckDecideRequest checks what a request's definition cannot say.
+// CheckDecideRequest makes the checks that the request's proto definition cannot express.
 func CheckDecideRequest(req *pdpv1.DecideRequest) error {
 	if err := CheckIdentity(req); err != nil {
 		return err
@@ -87,7 +87,7 @@ func CheckIdentity(c Claim) error {
 	return err
 }
 
-// CheckObjects holds objects to the limits on nesting and numbers.
+// CheckObjects checks objects against the limits on nesting and numbers. Its error calls them name.
 func CheckObjects(name string, objects ...*structpb.Struct) error {
 	for _, object := range objects {
 		if problem := Problem(object, MaxNesting); problem != "" {

@@ -45,14 +45,14 @@ func printApproval(w io.Writer, a *pdpv1.Approval) error {
 	}
 	t.field("ended at", timeText(a.GetEndedAt()))
 	for _, r := range a.GetRequirements() {
-		t.row("rule", aside(fmt.Sprintf("%s: %d of %d approved", r.GetRule(), r.GetApproved(), r.GetQuorum()), r.GetMessage()))
+		t.row("rule", withRemark(fmt.Sprintf("%s: %d of %d approved", r.GetRule(), r.GetApproved(), r.GetQuorum()), r.GetMessage()))
 	}
 	for _, v := range a.GetVerdicts() {
 		label := "rejected by"
 		if v.GetVerdict() == pdpv1.Verdict_VERDICT_APPROVE {
 			label = "approved by"
 		}
-		t.row(label, aside(v.GetApprover()+" at "+timeText(v.GetTime()), v.GetComment()))
+		t.row(label, withRemark(v.GetApprover()+" at "+timeText(v.GetTime()), v.GetComment()))
 	}
 	if err := t.flush(); err != nil {
 		return err

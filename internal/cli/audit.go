@@ -87,8 +87,8 @@ func newAuditArchive(now func() time.Time) *cobra.Command {
 			}
 			return nil
 		})
-	cmd.Flags().Var(&moment{&before, now}, "before", "move what is older than this `TIME`"+momentForms)
-	_ = cmd.MarkFlagRequired("before") // It exists.
+	cmd.Flags().Var(&timeFlag{&before, now}, "before", "move what is older than this `TIME`"+momentForms)
+	_ = cmd.MarkFlagRequired("before") // It fails only for an unknown flag.
 	return cmd
 }
 

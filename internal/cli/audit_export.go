@@ -37,11 +37,12 @@ func newAuditExport(now func() time.Time) *cobra.Command {
 			if err := e.check(); err != nil {
 				return err
 			}
-			ctx, stop := untilSignal(cmd.Context()) // So that Ctrl-C leaves no draft behind.
+			ctx, stop := untilSignal(cmd.Context()) // Catching Ctrl-C lets the partial file be removed.
 			defer stop()
 			bar := newProgress(cmd.ErrOrStderr(), "Exporting", now)
 			wrote, err := e.run(ctx, client, bar)
-			switch bar.clear(); {
+			bar.clear()
+			switch {
 			case err != nil && ctx.Err() != nil:
 				return errors.New("interrupted; nothing was written")
 			case err != nil:
@@ -53,12 +54,12 @@ func newAuditExport(now func() time.Time) *cobra.Command {
 			return err
 		})
 	flags := cmd.Flags()
-	flags.Var(&filled{once{value: &e.path}}, "out", "the `FILE` to write, whole or not at all")
+	flags.Var(&nonEmptyFlag{singleUseFlag{value: &e.path}}, "out", "the `FILE` to write, whole or not at all")
 	flags.BoolVar(&e.force, "force", false, "replace the file if it exists")
 	flags.StringVar(&e.format, "format", "chain", "`FORMAT`: chain, which can be verified, or jsonl or csv, which take filters")
-	flags.Var(&filled{once{value: &e.after}}, "after", "only the blocks after the checkpoint in this `FILE`")
+	flags.Var(&nonEmptyFlag{singleUseFlag{value: &e.after}}, "after", "only the blocks after the checkpoint in this `FILE`")
 	addFilterFlags(flags, e.query, now)
-	_ = cmd.MarkFlagRequired("out") // It exists.
+	_ = cmd.MarkFlagRequired("out") // It fails only for an unknown flag.
 	return cmd
 }
 
@@ -171,7 +172,8 @@ func serverBlocks(ctx context.Context, client *pdp.Client, after uint64, bar *pr
 				break
 			}
 			reached = b.Number
-			if bar.show(reached-after, last.Load()-after); !yield(b, nil) {
+			bar.show(reached-after, last.Load()-after)
+			if !yield(b, nil) {
 				return
 			}
 		}

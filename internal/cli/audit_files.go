@@ -63,7 +63,8 @@ func (f *exportFiles) blocks(yield func(*chain.Block, error) bool) {
 			if f.first == nil {
 				f.first = b
 			}
-			if leading = leading && seen.repeats(b, f.last); !leading {
+			leading = leading && seen.repeats(b, f.last)
+			if !leading {
 				if !yield(b, nil) {
 					return
 				}

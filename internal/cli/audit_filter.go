@@ -17,7 +17,9 @@ import (
 )
 
 func addFilterFlags(flags *pflag.FlagSet, q *pdpv1.QueryAuditRequest, now func() time.Time) {
-	text := func(value *string, name, usage string) { flags.Var(&filled{once{value: value}}, name, usage) }
+	text := func(value *string, name, usage string) {
+		flags.Var(&nonEmptyFlag{singleUseFlag{value: value}}, name, usage)
+	}
 	text(&q.Tenant, "tenant", "only records in this `TENANT`")
 	text(&q.Subject, "subject", "only those for the person with this `ID`")
 	text(&q.Actor, "actor", "only those with the agent of this `ID` anywhere in the call")
@@ -32,8 +34,8 @@ func addFilterFlags(flags *pflag.FlagSet, q *pdpv1.QueryAuditRequest, now func()
 }
 
 func addPeriodFlags(flags *pflag.FlagSet, q *pdpv1.QueryAuditRequest, now func() time.Time) {
-	flags.Var(&moment{&q.Since, now}, "since", "from this `TIME` on"+momentForms)
-	flags.Var(&moment{&q.Until, now}, "until", "before this `TIME`")
+	flags.Var(&timeFlag{&q.Since, now}, "since", "from this `TIME` on"+momentForms)
+	flags.Var(&timeFlag{&q.Until, now}, "until", "before this `TIME`")
 }
 
 func checkPeriod(q *pdpv1.QueryAuditRequest) error {
@@ -43,14 +45,14 @@ func checkPeriod(q *pdpv1.QueryAuditRequest) error {
 	return nil
 }
 
-// filled is a flag that cannot be empty: a script's unset variable must not switch a filter or a check off.
-type filled struct{ once }
+// nonEmptyFlag is a flag that cannot be empty: a script's unset variable must not switch a filter or a check off.
+type nonEmptyFlag struct{ singleUseFlag }
 
-func (f *filled) Set(text string) error {
+func (f *nonEmptyFlag) Set(text string) error {
 	if text == "" {
 		return errors.New("it is empty; give a value, or leave the flag out")
 	}
-	return f.once.Set(text)
+	return f.singleUseFlag.Set(text)
 }
 
 // choice is a flag that takes a value of an enum by its short name.
@@ -75,7 +77,8 @@ func (c *choice[E]) Set(text string) error {
 	if *c.value != 0 {
 		return errors.New("it can be given only once")
 	}
-	if *c.value = c.byName[strings.ReplaceAll(strings.ToLower(text), "-", "_")]; *c.value == 0 {
+	*c.value = c.byName[strings.ReplaceAll(strings.ToLower(text), "-", "_")]
+	if *c.value == 0 {
 		return fmt.Errorf("it must be one of %s", c.list())
 	}
 	return nil
@@ -86,13 +89,13 @@ func (*choice[E]) Type() string   { return "name" }
 
 const momentForms = ": RFC 3339, a date in UTC, or an age such as 90m or 30d"
 
-// moment is a flag that takes a time.
-type moment struct {
+// timeFlag is a flag that takes a time.
+type timeFlag struct {
 	value **timestamppb.Timestamp
 	now   func() time.Time
 }
 
-func (m *moment) Set(text string) error {
+func (m *timeFlag) Set(text string) error {
 	at, err := time.Parse(time.RFC3339, text)
 	if err != nil {
 		at, err = time.Parse(time.DateOnly, text)
@@ -111,5 +114,5 @@ func (m *moment) Set(text string) error {
 	return nil
 }
 
-func (*moment) String() string { return "" }
-func (*moment) Type() string   { return "time" }
+func (*timeFlag) String() string { return "" }
+func (*timeFlag) Type() string   { return "time" }

@@ -71,7 +71,7 @@ var recordHeadings = []string{"TIME", "KIND", "RESULT", "SUBJECT", "AGENT", "PER
 func recordCells(r *pdpv1.AuditRecord) []string {
 	cells := []string{
 		timeText(r.GetTime()), report.KindName(r.GetKind()), report.Result(r), subjectText(r.GetSubject()), report.Agents(r),
-		aside(r.GetPermission(), r.GetInstance()), r.GetDecisionId(), report.Summary(r),
+		withRemark(r.GetPermission(), r.GetInstance()), r.GetDecisionId(), report.Summary(r),
 	}
 	for i, cell := range cells {
 		cells[i] = cmp.Or(cell, "-")
@@ -92,7 +92,7 @@ func printRecords(w io.Writer, records []*pdpv1.AuditRecord) error {
 	return t.flush()
 }
 
-// ticker prints rows as they come. It cannot see those ahead, so its columns start at usual widths.
+// ticker prints rows as they come. It cannot see later rows, so its columns start at usual widths.
 type ticker struct{ w io.Writer }
 
 func (t ticker) row(cells []string) error {
@@ -118,7 +118,8 @@ func followAudit(cmd *cobra.Command, client *pdp.Client, q *pdpv1.QueryAuditRequ
 	req, connected := &pdpv1.StreamAuditRequest{Query: q, Follow: true}, false
 	for {
 		err := streamRecords(ctx, client, req, out, func(int) error {
-			if connected = true; req.GetCursor() == "" && !json {
+			connected = true
+			if req.GetCursor() == "" && !json {
 				return rows.row(recordHeadings)
 			}
 			return nil

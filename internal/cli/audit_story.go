@@ -26,9 +26,9 @@ func printStory(w io.Writer, s *report.Story) error {
 	t.field("policy revision", d.GetPolicyRevision())
 	t.field("rule", d.GetRule())
 	for _, reason := range d.GetReasons() {
-		t.row("reason", aside(report.Words(reason.GetCode()), reason.GetRule())+": "+reason.GetMessage())
+		t.row("reason", withRemark(report.Words(reason.GetCode()), reason.GetRule())+": "+reason.GetMessage())
 	}
-	t.field("approval", aside(d.GetApprovalToken(), s.Approval.GetEvent()))
+	t.field("approval", withRemark(d.GetApprovalToken(), s.Approval.GetEvent()))
 	asked := d
 	if s.Approval != nil {
 		asked = s.Approval
@@ -37,7 +37,7 @@ func printStory(w io.Writer, s *report.Story) error {
 	t.field("approved by", strings.Join(asked.GetApprovers(), ", "))
 	t.field("charged", report.Costs(d))
 	if s.Outcome != nil {
-		t.row("reported outcome", aside(cmp.Or(report.Result(s.Outcome), "costs only"), report.Costs(s.Outcome)))
+		t.row("reported outcome", withRemark(cmp.Or(report.Result(s.Outcome), "costs only"), report.Costs(s.Outcome)))
 	}
 	t.field("trace id", d.GetTraceId())
 	for _, object := range []struct {

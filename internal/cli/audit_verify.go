@@ -32,7 +32,8 @@ func newAuditVerify(now func() time.Time) *cobra.Command {
 			}
 			files := &exportFiles{paths: paths, bar: newProgress(cmd.ErrOrStderr(), "Verifying", now)}
 			found, err := files.verify(trust)
-			if files.bar.clear(); err != nil {
+			files.bar.clear()
+			if err != nil {
 				return err
 			}
 			if json {
@@ -48,9 +49,9 @@ func newAuditVerify(now func() time.Time) *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringArrayVar(&keys, "key", nil, "a `FILE` of public keys, from \"pdp audit key\"")
 	flags.StringArrayVar(&checkpoints, "checkpoint", nil, "a `FILE` from \"pdp audit checkpoint\", which the chain must reach")
-	flags.Var(&filled{once{value: &after}}, "after", "the checkpoint `FILE` that the first export was made after")
+	flags.Var(&nonEmptyFlag{singleUseFlag{value: &after}}, "after", "the checkpoint `FILE` that the first export was made after")
 	flags.BoolVar(&json, "json", false, "print JSON")
-	_ = cmd.MarkFlagRequired("key") // It exists.
+	_ = cmd.MarkFlagRequired("key") // It fails only for an unknown flag.
 	return cmd
 }
 

@@ -24,7 +24,7 @@ func newBackup() *cobra.Command {
 	var path string
 	cmd := onServer(server, "backup --out FILE", "Copy a running server's embedded store to a file",
 		func(cmd *cobra.Command, _ *pdp.Client) error {
-			ctx, stop := untilSignal(cmd.Context()) // So that Ctrl-C leaves no draft behind.
+			ctx, stop := untilSignal(cmd.Context()) // Catching Ctrl-C lets the partial file be removed.
 			defer stop()
 			if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) || path == "-" {
 				return fmt.Errorf("--out must name a new file, and %s cannot be one; nothing was written", path)
@@ -39,8 +39,8 @@ func newBackup() *cobra.Command {
 				"A restore also needs secret_file and audit.archive_dir, which are not in it.\n", visible.Line(path))
 			return err
 		})
-	cmd.Flags().Var(&filled{once{value: &path}}, "out", "the `FILE` to write, whole or not at all")
-	_ = cmd.MarkFlagRequired("out") // It exists.
+	cmd.Flags().Var(&nonEmptyFlag{singleUseFlag{value: &path}}, "out", "the `FILE` to write, whole or not at all")
+	_ = cmd.MarkFlagRequired("out") // It fails only for an unknown flag.
 	return cmd
 }
 

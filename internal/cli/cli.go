@@ -17,7 +17,7 @@ import (
 // exitCode ends a command that has already said why.
 type exitCode int
 
-// Two is left to the Go runtime, so that a crash is never read as a decision.
+// Exit code 2 is left to the Go runtime, so that a crash is never read as a decision.
 const (
 	exitFailure          exitCode = 1
 	exitDenied           exitCode = 3

@@ -81,12 +81,12 @@ func demo(ctx context.Context, out io.Writer, options app.Options, listen string
 	if err := s.write(dir, listen); err != nil {
 		return err
 	}
-	stage, err := newStage(dir, options.Now)
+	setup, err := newDemoSetup(dir, options.Now)
 	if err != nil {
 		return err
 	}
-	defer stage.close()
-	options.ConfigPath, options.Now = filepath.Join(dir, configFile), stage.now
+	defer setup.close()
+	options.ConfigPath, options.Now = filepath.Join(dir, configFile), setup.now
 	server, err := app.Start(ctx, options)
 	if err != nil {
 		return err
@@ -94,13 +94,13 @@ func demo(ctx context.Context, out io.Writer, options app.Options, listen string
 
 	fmt.Fprintf(out, "A PDP is running on %s. The agent writer-bot acts for ana, a member of acme.\n", server.URL())
 	if err = runTour(ctx, out, server.URL(), dir, s); err == nil && !once {
-		err = stage.play(ctx, server.URL(), s)
+		err = setup.play(ctx, server.URL(), s)
 	}
 	if err != nil || once {
 		stop()
 	} else {
 		fmt.Fprintf(out, demoInvitation, server.URL(), s.agentKey, demoBody, s.approverKey,
-			filepath.Join(dir, "policy", "policy.yaml"), ownCommand(), s.auditorKey, stage.securityKey)
+			filepath.Join(dir, "policy", "policy.yaml"), ownCommand(), s.auditorKey, setup.securityKey)
 	}
 	return errors.Join(err, server.Wait())
 }
@@ -118,7 +118,7 @@ func ownCommand() string {
 func freeAddress(address string) string {
 	host, _, err := net.SplitHostPort(address)
 	if err != nil {
-		return address // The configuration words the mistake.
+		return address // Loading the configuration reports the mistake.
 	}
 	listener, err := net.Listen("tcp", address)
 	if err != nil {

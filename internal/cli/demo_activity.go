@@ -16,7 +16,7 @@ import (
 )
 
 // play makes real calls that leave a day of decisions, some requests for approval, and some gateway tasks.
-func (s *stage) play(ctx context.Context, url string, keys *starter) error {
+func (s *demoSetup) play(ctx context.Context, url string, keys *starter) error {
 	agent, err := pdp.New(url, keys.agentKey)
 	if err != nil {
 		return err
@@ -40,7 +40,7 @@ func (s *stage) play(ctx context.Context, url string, keys *starter) error {
 }
 
 // playDay asks for ordinary things, with the server's clock set back.
-func (s *stage) playDay(ctx context.Context, agent *pdp.Client) error {
+func (s *demoSetup) playDay(ctx context.Context, agent *pdp.Client) error {
 	defer s.setBack.Store(0)
 	random := rand.New(rand.NewPCG(1, 2))
 	for back := 23 * time.Hour; back > 0; back -= time.Hour / 2 {
@@ -84,7 +84,7 @@ func sampleRefund(amount int, order string) *pdp.Request {
 	}
 }
 
-func (s *stage) sendTask(ctx context.Context, url, person, agent, text string) error {
+func (s *demoSetup) sendTask(ctx context.Context, url, person, agent, text string) error {
 	token, err := s.token(person, agent)
 	if err != nil {
 		return err

@@ -120,7 +120,7 @@ func (t *tour) approve(ctx context.Context, title, token string) {
 		if err != nil {
 			return err
 		}
-		_, err = fmt.Fprintf(w, "approval  %s\n", aside(token, stateName(res.GetApproval().GetState())))
+		_, err = fmt.Fprintf(w, "approval  %s\n", withRemark(token, stateName(res.GetApproval().GetState())))
 		return err
 	})
 }

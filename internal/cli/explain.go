@@ -10,7 +10,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/audit/report"
 )
 
-// printDecision words a decision, and its trace if it has one.
+// printDecision prints a decision, and its trace if it has one.
 func printDecision(w io.Writer, d *pdpv1.Decision) error {
 	t := newTable(w)
 	outcome := report.OutcomeName(d.GetOutcome())
@@ -23,13 +23,13 @@ func printDecision(w io.Writer, d *pdpv1.Decision) error {
 	t.field("agent", d.GetActor().GetId())
 	t.field("rule", d.GetRule())
 	for _, reason := range d.GetReasons() {
-		t.row("reason", aside(report.ReasonName(reason.GetCode()), reason.GetRule())+": "+reason.GetMessage())
+		t.row("reason", withRemark(report.ReasonName(reason.GetCode()), reason.GetRule())+": "+reason.GetMessage())
 	}
 	t.field("needs scope", d.GetRequiredScope())
 	t.field("alternatives", strings.Join(d.GetAlternatives(), ", "))
 	t.field("approval rules", strings.Join(d.GetApproval().GetRules(), ", "))
 	if approval := d.GetApproval(); approval.GetToken() != "" {
-		t.row("approval", aside(approval.GetToken(), stateName(approval.GetState())))
+		t.row("approval", withRemark(approval.GetToken(), stateName(approval.GetState())))
 	}
 	for _, limit := range d.GetLimits() {
 		left := strconv.FormatFloat(limit.GetRemaining(), 'f', -1, 64)
@@ -56,7 +56,7 @@ func addRuleTrace(t table, rule *pdpv1.RuleTrace) {
 	case !rule.GetSelected():
 		result = "not for these roles or agents"
 	}
-	t.row(aside(rule.GetRule(), rule.GetActor()), rule.GetEffect(), result)
+	t.row(withRemark(rule.GetRule(), rule.GetActor()), rule.GetEffect(), result)
 	for _, part := range rule.GetParts() {
 		value := part.GetValue()
 		if part.GetError() != "" {
@@ -66,15 +66,15 @@ func addRuleTrace(t table, rule *pdpv1.RuleTrace) {
 	}
 }
 
-// aside returns text with the remark, if there is one, in brackets after it.
-func aside(text, remark string) string {
+// withRemark returns text with the remark, if there is one, in brackets after it.
+func withRemark(text, remark string) string {
 	if remark == "" {
 		return text
 	}
 	return text + " (" + remark + ")"
 }
 
-func subjectText(s *pdpv1.Subject) string { return aside(s.GetId(), s.GetTenant()) }
+func subjectText(s *pdpv1.Subject) string { return withRemark(s.GetId(), s.GetTenant()) }
 
 func stateName(s pdpv1.ApprovalState) string {
 	return strings.ToLower(strings.TrimPrefix(s.String(), "APPROVAL_STATE_"))

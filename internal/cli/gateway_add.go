@@ -117,8 +117,10 @@ func (a *addition) checkCommand(args []string) error {
 		if !variableName.MatchString(name) {
 			return errors.New("--env is NAME=VALUE or NAME, where a name has letters, digits and underscores")
 		}
-		if a.envEntries[name] = literal(value); !set {
-			if value, set = os.LookupEnv(name); !set {
+		a.envEntries[name] = literal(value)
+		if !set {
+			value, set = os.LookupEnv(name)
+			if !set {
 				return fmt.Errorf("--env names %s, which is not set", name)
 			}
 			a.envEntries[name] = scaffold.Scalar("${" + name + "}")
@@ -164,7 +166,7 @@ func (a *addition) discover(ctx context.Context) (*upstream.Offer, error) {
 
 var nameWord = regexp.MustCompile(`[a-z][a-z0-9]*`)
 
-// read asks the upstream what it offers, and returns its entry for `upstreams` and its policy. It settles the name.
+// read asks the upstream what it offers, and returns its entry for `upstreams` and its policy. It also chooses the name.
 func (a *addition) read(ctx context.Context, notes io.Writer) (entry string, rules *scaffold.Policy, err error) {
 	offer, err := a.discover(ctx)
 	if err != nil {

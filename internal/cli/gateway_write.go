@@ -38,7 +38,7 @@ func (a *addition) addToProject(ctx context.Context, out, notes io.Writer) error
 	if c.Gateway != nil && a.audience != "" && a.audience != c.Gateway.Audience {
 		return fmt.Errorf("%s already has the audience %s; leave out --audience", a.configPath, c.Gateway.Audience)
 	}
-	if err := cmp.Or(a.checkApart(c), a.checkNew(file, before)); err != nil {
+	if err := cmp.Or(a.checkOwnFilesHidden(c), a.checkNew(file, before)); err != nil {
 		return err
 	}
 	entry, rules, err := a.read(ctx, notes)
@@ -97,9 +97,9 @@ func (a *addition) checkNew(file *configText, p *policy.Policy) error {
 	return nil
 }
 
-// checkApart refuses a command that is handed a folder with pdp's own files in it. Through such a server an agent could
+// checkOwnFilesHidden refuses a command that is handed a folder with pdp's own files in it. Through such a server an agent could
 // read the secret that signs its tokens, or rewrite its own policy.
-func (a *addition) checkApart(c *config.Config) error {
+func (a *addition) checkOwnFilesHidden(c *config.Config) error {
 	if a.Command == nil {
 		return nil
 	}

@@ -38,7 +38,8 @@ func (p *pager) join(list page, fetch func(size int32, token string) (page, int,
 		message := list.ProtoReflect()
 		message.Clear(message.Descriptor().Fields().ByName("next_page_token"))
 		proto.Merge(list, next)
-		if left -= items; list.GetNextPageToken() == "" {
+		left -= items
+		if list.GetNextPageToken() == "" {
 			break
 		}
 	}

@@ -33,7 +33,7 @@ func (r *remote) address() (url, key string) {
 	return cmp.Or(r.url, os.Getenv("PDP_URL"), "http://"+defaultListen), os.Getenv("PDP_KEY")
 }
 
-// call runs do with a client, and words its failure.
+// call runs do with a client, and explains its failure.
 func (r *remote) call(do func(*pdp.Client) error) error {
 	url, key := r.address()
 	secure, err := tlsFromEnvironment()
@@ -80,7 +80,8 @@ func tlsFromEnvironment() (*tls.Config, error) {
 		if err != nil {
 			return nil, fmt.Errorf("read PDP_CA_FILE: %w", err)
 		}
-		if secure.RootCAs = x509.NewCertPool(); !secure.RootCAs.AppendCertsFromPEM(text) {
+		secure.RootCAs = x509.NewCertPool()
+		if !secure.RootCAs.AppendCertsFromPEM(text) {
 			return nil, errors.New("PDP_CA_FILE must name a file of PEM certificates")
 		}
 	}

@@ -37,7 +37,8 @@ func newReplay(now func() time.Time) *cobra.Command {
 			if err := cmp.Or(err, checkPeriod(period)); err != nil {
 				return err
 			}
-			if options.Since = period.GetSince().AsTime(); period.GetUntil() != nil {
+			options.Since = period.GetSince().AsTime()
+			if period.GetUntil() != nil {
 				options.Until = period.GetUntil().AsTime()
 			}
 			var found *replay.Findings
@@ -52,7 +53,8 @@ func newReplay(now func() time.Time) *cobra.Command {
 					return err
 				})
 			}
-			if bar.clear(); err != nil {
+			bar.clear()
+			if err != nil {
 				return err
 			}
 			return concludeReplay(cmd.OutOrStdout(), found, server.json)
@@ -60,11 +62,11 @@ func newReplay(now func() time.Time) *cobra.Command {
 	}
 	flags := cmd.Flags()
 	server.addFlags(flags)
-	flags.Var(&filled{once{value: &path}}, "policy", "the candidate policy's `PATH`")
+	flags.Var(&nonEmptyFlag{singleUseFlag{value: &path}}, "policy", "the candidate policy's `PATH`")
 	flags.StringArrayVar(&from, "from", nil, "read this export `FILE`, and any after it, in place of the server's chain")
 	flags.IntVar(&options.Examples, "examples", 3, "show `N` decisions of each group")
 	addPeriodFlags(flags, period, now)
-	_ = cmd.MarkFlagRequired("policy") // It exists.
+	_ = cmd.MarkFlagRequired("policy") // It fails only for an unknown flag.
 	cmd.MarkFlagsMutuallyExclusive("from", "url")
 	return cmd
 }
@@ -91,7 +93,7 @@ func printFindings(w io.Writer, found *replay.Findings) error {
 		fmt.Fprintf(w, "\n%s: %s\n", visible.Line(title), count(int(g.Count), "decision"))
 		t := newTable(w)
 		for _, e := range g.Examples {
-			t.row("", e.Time.Format(time.RFC3339), aside(e.Subject, e.Tenant), cmp.Or(e.Actor, "-"), aside(e.Permission, e.Instance), e.DecisionID)
+			t.row("", e.Time.Format(time.RFC3339), withRemark(e.Subject, e.Tenant), cmp.Or(e.Actor, "-"), withRemark(e.Permission, e.Instance), e.DecisionID)
 		}
 		return t.flush()
 	}

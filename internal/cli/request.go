@@ -103,7 +103,8 @@ func (b *requestBuilder) readFile(path string) *yamldoc.Node {
 	var err error
 	if path == "-" {
 		path = "stdin"
-		if src, err = io.ReadAll(io.LimitReader(b.cmd.InOrStdin(), yamldoc.MaxBytes+1)); len(src) > yamldoc.MaxBytes {
+		src, err = io.ReadAll(io.LimitReader(b.cmd.InOrStdin(), yamldoc.MaxBytes+1))
+		if len(src) > yamldoc.MaxBytes {
 			err = fmt.Errorf("standard input is larger than the limit of %d MiB", yamldoc.MaxBytes>>20)
 		}
 	} else {

@@ -84,27 +84,27 @@ func onRevocation(server *remote, name, short, done string, do func(context.Cont
 		},
 	}
 	flags := cmd.Flags()
-	flags.Var(&once{value: &req.Actor}, "actor", "the agent with this `ID`, wherever in a call it stands")
-	flags.Var(&once{value: &req.Subject}, "subject", "the person with this `ID`, their own credentials and verdicts included")
-	flags.Var(&once{value: &req.TokenId}, "token-id", "the access token with this `JTI`")
-	flags.Var(&once{value: &req.Tenant}, "tenant", "only in this `TENANT` (default: all, or the only one that the key reaches)")
+	flags.Var(&singleUseFlag{value: &req.Actor}, "actor", "the agent with this `ID`, wherever in a call it stands")
+	flags.Var(&singleUseFlag{value: &req.Subject}, "subject", "the person with this `ID`, their own credentials and verdicts included")
+	flags.Var(&singleUseFlag{value: &req.TokenId}, "token-id", "the access token with this `JTI`")
+	flags.Var(&singleUseFlag{value: &req.Tenant}, "tenant", "only in this `TENANT` (default: all, or the only one that the key reaches)")
 	flags.StringVarP(&req.Reason, "reason", "m", "", "say why, in `TEXT` that administrators and auditors can read")
 	cmd.MarkFlagsOneRequired("actor", "subject", "token-id")
 	cmd.MarkFlagsMutuallyExclusive("actor", "subject", "token-id")
 	return cmd
 }
 
-// once is a text flag that cannot be repeated: were the last to win, the others would be taken for revoked.
-type once struct {
+// singleUseFlag is a text flag that cannot be repeated: if the last value won, the user would think the others revoked too.
+type singleUseFlag struct {
 	value *string
 	set   bool
 }
 
-func (o *once) String() string { return *o.value }
+func (o *singleUseFlag) String() string { return *o.value }
 
-func (o *once) Type() string { return "string" }
+func (o *singleUseFlag) Type() string { return "string" }
 
-func (o *once) Set(value string) error {
+func (o *singleUseFlag) Set(value string) error {
 	if o.set {
 		return errors.New("it is given twice; run the command once for each")
 	}

@@ -54,7 +54,7 @@ func newToken() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	server.addFlags(flags)
-	flags.Var(&once{value: &req.Agent}, "agent", "the `NAME` of the agent that will hold the token")
+	flags.Var(&singleUseFlag{value: &req.Agent}, "agent", "the `NAME` of the agent that will hold the token")
 	flags.StringArrayVar(&req.Scopes, "scope", nil, "a `SCOPE` that the agent may use, such as post:read or 'post:*'; repeat the flag for more")
 	flags.StringVar(&lifetime, "expires-in", "7d", "how long the token lasts, as a `DURATION` from 1m to 90d")
 	return cmd

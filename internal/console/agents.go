@@ -60,7 +60,8 @@ func (c *Console) activity(v *visit, match string) ([]*activity, error) {
 			a = &activity{ID: t.Actor}
 			agents[t.Actor] = a
 		}
-		if a.add(t); t.Minute.After(a.Last) {
+		a.add(t)
+		if t.Minute.After(a.Last) {
 			a.Last = t.Minute
 		}
 	})
@@ -108,7 +109,8 @@ func (c *Console) revoke(v *visit) error {
 		req.Reason = strings.TrimSpace(v.field("reason"))
 		_, err = c.config.Admin.Revoke(v.ctx, v.caller, req)
 	}
-	if v.problem = err; err != nil {
+	v.problem = err
+	if err != nil {
 		return c.revokePage(v)
 	}
 	return c.redirect(v, "/agents")

@@ -1,5 +1,5 @@
 // Package console is the web pages at /console: the approval inbox, the decision trail, the kill switch, the policy and
-// the gateway. It owns signing in and showing; what a person may see or do is for package authorize to say.
+// the gateway. It signs people in and renders pages. The services below it check what a person may see or do.
 package console
 
 import (
@@ -23,7 +23,7 @@ import (
 // Path is where the console is served.
 const Path = "/console"
 
-// Config is what a Console stands on. Every field but Gateway is required.
+// Config is what a Console needs. Every field but Gateway is required.
 type Config struct {
 	Service   *authorize.Service
 	Admin     *admin.Service

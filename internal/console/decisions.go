@@ -105,7 +105,7 @@ func (c *Console) decisions(v *visit) error {
 	p := page{Template: "decisions", Title: "Decisions", Section: "decisions", Data: map[string]any{
 		"Records": found.GetRecords(), "Next": found.GetNextPageToken(), "Overview": overview, "Periods": periods,
 		"Unfinished": found.GetNextPageToken() != "" && len(found.GetRecords()) < trailSize,
-		// The address of a page that only empty ones have led to repeats its token as "first".
+		// If every earlier page was empty, the address repeats the page's token as "first".
 		"First": v.query.Get("page") == "" || v.query.Get("page") == v.query.Get("first"),
 	}}
 	if v.query.Get("follow") != "" {
@@ -154,8 +154,9 @@ func (c *Console) export(v *visit) error {
 	if err != nil && out == nil {
 		return err
 	}
-	if start(); err != nil || out.Flush() != nil {
-		panic(http.ErrAbortHandler) // So that the browser does not take a part for the whole.
+	start()
+	if err != nil || out.Flush() != nil {
+		panic(http.ErrAbortHandler) // Aborting keeps the browser from saving a partial file as complete.
 	}
 	return nil
 }

@@ -68,7 +68,7 @@ func (c *Console) gateway(v *visit) error {
 	return c.show(v, p)
 }
 
-// taskStream is empty for someone who may not read the trail, which is where transitions are heard of.
+// taskStream is empty for someone who may not read the trail, which is the source of task changes.
 func taskStream(v *visit) string {
 	if !v.caller.Has(identity.Audit) {
 		return ""
@@ -101,7 +101,8 @@ func (c *Console) cancelTask(v *visit) error {
 		return noSuchPage()
 	}
 	id := v.r.PathValue("id")
-	if _, v.problem = c.config.Gateway.Abort(v.ctx, v.caller, a2a.TaskID(id)); v.problem != nil {
+	_, v.problem = c.config.Gateway.Abort(v.ctx, v.caller, a2a.TaskID(id))
+	if v.problem != nil {
 		return c.task(v)
 	}
 	return c.redirect(v, "/gateway/tasks/"+url.PathEscape(id))

@@ -90,7 +90,8 @@ func (c *Console) resolve(v *visit) error {
 			Token: v.r.PathValue("token"), Verdict: verdict, Comment: strings.TrimSpace(v.field("comment")),
 		})
 	}
-	if v.problem = err; err != nil {
+	v.problem = err
+	if err != nil {
 		return c.approval(v)
 	}
 	return c.redirect(v, v.r.URL.EscapedPath())

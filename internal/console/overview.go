@@ -24,7 +24,7 @@ func (o *outcomes) add(t audit.Tally) {
 	}
 }
 
-// Total is of all three.
+// Total is the sum of the three outcomes.
 func (o outcomes) Total() uint64 { return o.Granted + o.Denied + o.Waiting }
 
 // overview is the decisions of a period, counted.
@@ -109,5 +109,5 @@ func (o *overview) draw(each time.Duration) {
 	}
 }
 
-// Width is the chart's.
+// Width is the width of the chart.
 func (o *overview) Width() int { return 10 * len(o.Bars) }

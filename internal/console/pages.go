@@ -36,7 +36,7 @@ type page struct {
 	Person       *identity.Person
 	Audit, Admin bool
 	CSRF, Notice string
-	Problem      *trouble
+	Problem      *pageError
 	// Held and Failing are as in audit.Status.
 	Held, Failing bool
 	Query         url.Values

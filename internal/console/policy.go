@@ -20,7 +20,7 @@ type span struct {
 	Before, After      string
 }
 
-func spanOf(w admin.Window, size, count int) span {
+func spanOf(w admin.NameFilter, size, count int) span {
 	s := span{First: min(w.Skip+1, count), Last: min(w.Skip+size, count), Count: count}
 	if w.Skip > 0 {
 		s.Before = strconv.Itoa(max(w.Skip-size, 0))
@@ -40,9 +40,9 @@ func (c *Console) policy(v *visit) error {
 	if err != nil {
 		return err
 	}
-	window := func(name string) admin.Window {
-		skip, _ := strconv.ParseUint(v.query.Get(name+"_skip"), 10, 30) // Nonsense skips none.
-		return admin.Window{Match: v.query.Get(name), Skip: int(skip)}
+	window := func(name string) admin.NameFilter {
+		skip, _ := strconv.ParseUint(v.query.Get(name+"_skip"), 10, 30) // An invalid number skips nothing.
+		return admin.NameFilter{Match: v.query.Get(name), Skip: int(skip)}
 	}
 	roles, permissions := window("role"), window("permission")
 	table, err := c.config.Admin.RoleTable(v.caller, roles, permissions)
@@ -62,16 +62,16 @@ func (c *Console) playgroundPage(v *visit) error { return c.showPlayground(v, ni
 
 func (c *Console) rehearse(v *visit) error {
 	var d *pdpv1.Decision
-	req, err := rehearsal(v)
+	req, err := playgroundRequest(v)
 	if err == nil {
-		d, err = c.config.Admin.Rehearse(v.ctx, v.caller, req)
+		d, err = c.config.Admin.DryRun(v.ctx, v.caller, req)
 	}
 	v.problem = err
 	return c.showPlayground(v, d)
 }
 
 func (c *Console) showPlayground(v *visit, d *pdpv1.Decision) error {
-	table, err := c.config.Admin.RoleTable(v.caller, admin.Window{}, admin.Window{})
+	table, err := c.config.Admin.RoleTable(v.caller, admin.NameFilter{}, admin.NameFilter{})
 	if err != nil {
 		return err
 	}
@@ -84,8 +84,8 @@ func (c *Console) showPlayground(v *visit, d *pdpv1.Decision) error {
 	}})
 }
 
-// rehearsal reads the playground's form, as a request in the person's own tenant.
-func rehearsal(v *visit) (*pdpv1.DecideRequest, error) {
+// playgroundRequest reads the playground's form, as a request in the person's own tenant.
+func playgroundRequest(v *visit) (*pdpv1.DecideRequest, error) {
 	words := func(name string) []string {
 		return strings.FieldsFunc(v.field(name), func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
 	}
@@ -101,7 +101,8 @@ func rehearsal(v *visit) (*pdpv1.DecideRequest, error) {
 		req.Actor = &pdpv1.Actor{Id: id}
 	}
 	if len(delegation.GetScopes())+len(delegation.GetChain()) > 0 {
-		if req.Delegation = delegation; req.GetActor() == nil {
+		req.Delegation = delegation
+		if req.GetActor() == nil {
 			return nil, fault.InvalidArgument.Errorf("scopes are delegated to an agent; name one, or leave the scopes out")
 		}
 	}
@@ -110,7 +111,8 @@ func rehearsal(v *visit) (*pdpv1.DecideRequest, error) {
 		into **structpb.Struct
 	}{{"data", &req.Data}, {"arguments", &req.Arguments}, {"context", &req.Context}, {"attributes", &req.Subject.Attributes}} {
 		if text := strings.TrimSpace(v.field(object.name)); text != "" {
-			if *object.into = new(structpb.Struct); protojson.Unmarshal([]byte(text), *object.into) != nil {
+			*object.into = new(structpb.Struct)
+			if protojson.Unmarshal([]byte(text), *object.into) != nil {
 				return nil, fault.InvalidArgument.Errorf(`%s must be one JSON object with no repeated name, such as {"id": "p1"}`, object.name)
 			}
 		}

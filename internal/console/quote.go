@@ -108,7 +108,8 @@ func layOut(s *structpb.Struct) (*object, error) {
 // grow makes room negative, and stops, if the value does not fit.
 func grow(value *structpb.Value, depth int, room *int) (n node) {
 	fields, items := value.GetStructValue().GetFields(), value.GetListValue().GetValues()
-	if *room -= len(fields) + len(items); *room < 0 || depth > maxDepth {
+	*room -= len(fields) + len(items)
+	if *room < 0 || depth > maxDepth {
 		*room = -1
 		return n
 	}
@@ -141,8 +142,8 @@ func grow(value *structpb.Value, depth int, room *int) (n node) {
 	return n
 }
 
-// glimpse returns a few of a request's short values, as "name: value", to tell it from others in a list.
-func glimpse(objects ...*structpb.Struct) (pairs []string) {
+// preview returns a few of a request's short values, as "name: value", to tell it from others in a list.
+func preview(objects ...*structpb.Struct) (pairs []string) {
 	const most, longest = 2, 32
 	for _, object := range objects {
 		for _, name := range slices.Sorted(maps.Keys(object.GetFields())) {
@@ -152,7 +153,8 @@ func glimpse(objects ...*structpb.Struct) (pairs []string) {
 				n.Literal = *n.Text
 			}
 			if n.Literal != "" && len(name)+len(n.Literal) <= longest {
-				if pairs = append(pairs, name+": "+n.Literal); len(pairs) == most {
+				pairs = append(pairs, name+": "+n.Literal)
+				if len(pairs) == most {
 					return pairs
 				}
 			}

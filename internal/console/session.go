@@ -53,7 +53,8 @@ func (c *Console) begin(v *visit, bearer string) error {
 	id, now := []byte(rand.Text()), c.config.Now()
 	s := session{Key: caller.Key, Fingerprint: caller.Fingerprint, CSRF: rand.Text(), Expires: now.Add(sessionLife), name: sessionName(id)}
 	if caller.Key == "" {
-		if s.Token = bearer; caller.Expires.Before(s.Expires) {
+		s.Token = bearer
+		if caller.Expires.Before(s.Expires) {
 			s.Expires = caller.Expires
 		}
 	}
@@ -124,7 +125,7 @@ func (c *Console) cookie(v *visit, name string) []byte {
 	if err != nil {
 		return nil
 	}
-	sealed, _ := base64.RawURLEncoding.DecodeString(cookie.Value) // What does not decode does not open.
+	sealed, _ := base64.RawURLEncoding.DecodeString(cookie.Value) // A value that is not base64 fails in Open.
 	value, err := c.box.Open(name, sealed)
 	if err != nil {
 		return nil

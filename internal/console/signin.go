@@ -26,13 +26,16 @@ func (c *Console) signInPage(v *visit) error {
 		_, host, _ := strings.Cut(p.Issuer, "://")
 		choices = append(choices, choice{strings.TrimSuffix(host, "/"), p.Issuer})
 	}
-	return c.show(v, page{Template: "signin", Title: "Sign in", Data: map[string]any{"Providers": choices, "Next": inside(v.query.Get("next"))}})
+	return c.show(v, page{Template: "signin", Title: "Sign in", Data: map[string]any{"Providers": choices, "Next": localAddress(v.query.Get("next"))}})
 }
 
 func (c *Console) signInWithKey(v *visit) error {
 	if key := strings.TrimSpace(v.field("key")); key == "" {
 		v.problem = fault.InvalidArgument.Errorf("paste your key")
-	} else if v.problem = c.begin(v, key); v.problem == nil {
+	} else {
+		v.problem = c.begin(v, key)
+	}
+	if v.problem == nil {
 		return c.redirect(v, v.query.Get("next"))
 	}
 	return c.signInPage(v)
@@ -88,11 +91,12 @@ func (c *Console) leaveForProvider(v *visit) error {
 		Issuer: v.query.Get("issuer"), State: rand.Text(), Nonce: rand.Text(), Verifier: oauth2.GenerateVerifier(),
 		Expires: c.config.Now().Add(attemptLife),
 	}
-	if next := inside(v.query.Get("next")); len(next) <= maxNextBytes {
+	if next := localAddress(v.query.Get("next")); len(next) <= maxNextBytes {
 		a.Next = next
 	}
 	_, flow, options, err := c.flow(v.ctx, a.Issuer)
-	if v.problem = err; err != nil {
+	v.problem = err
+	if err != nil {
 		return c.signInPage(v)
 	}
 	value, err := store.Encode(a)
@@ -113,7 +117,8 @@ func (c *Console) returnFromProvider(v *visit) error {
 		return c.signInPage(v)
 	}
 	c.setCookie(v, attemptCookie, nil, 0)
-	if v.problem = c.redeem(v, a); v.problem != nil {
+	v.problem = c.redeem(v, a)
+	if v.problem != nil {
 		v.query = url.Values{"next": {a.Next}}
 		return c.signInPage(v)
 	}

@@ -35,7 +35,8 @@ type visit struct {
 func (c *Console) open(serve func(*visit) error) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		v := &visit{ctx: r.Context(), w: w, r: r, query: r.URL.Query()}
-		if v.problem = readForm(r); v.problem == nil {
+		v.problem = readForm(r)
+		if v.problem == nil {
 			if err := serve(v); err != nil {
 				v.problem = err
 			} else {
@@ -99,12 +100,12 @@ func (c *Console) askToSignIn(v *visit) error {
 
 // redirect goes to a place in the console, whatever target says.
 func (c *Console) redirect(v *visit, target string) error {
-	http.Redirect(v.w, v.r, c.root+inside(target), http.StatusSeeOther)
+	http.Redirect(v.w, v.r, c.root+localAddress(target), http.StatusSeeOther)
 	return nil
 }
 
-// inside returns an address's path and query in a form that, put after the console's root, stays under it.
-func inside(target string) string {
+// localAddress returns an address's path and query in a form that, put after the console's root, stays under it.
+func localAddress(target string) string {
 	u, err := url.Parse(target)
 	if err != nil || u.Scheme != "" || u.Host != "" {
 		return "/"
@@ -123,17 +124,17 @@ func forged() error {
 
 func noSuchPage() error { return fault.NotFound.Errorf("there is no page at this address") }
 
-// trouble is an error as a page shows it.
-type trouble struct {
+// pageError is an error as a page shows it.
+type pageError struct {
 	Status      int
 	Title, Text string
 }
 
-// explain words err for a person. Only a fault's text leaves the server.
-func (c *Console) explain(ctx context.Context, err error) *trouble {
+// explain turns err into text for a person. Only a fault's text leaves the server.
+func (c *Console) explain(ctx context.Context, err error) *pageError {
 	const later = "Try again in a moment"
 	if f, ok := errors.AsType[*fault.Error](err); ok {
-		t := map[fault.Kind]trouble{
+		t := map[fault.Kind]pageError{
 			fault.InvalidArgument:    {Status: http.StatusBadRequest, Title: "That cannot be used"},
 			fault.Unauthenticated:    {Status: http.StatusForbidden, Title: "You are not signed in"},
 			fault.PermissionDenied:   {Status: http.StatusForbidden, Title: "You may not do this"},
@@ -149,12 +150,12 @@ func (c *Console) explain(ctx context.Context, err error) *trouble {
 	}
 	switch {
 	case errors.Is(err, audit.ErrUnwritable):
-		return &trouble{http.StatusServiceUnavailable, later, "The audit journal is full or cannot be written, so nothing was changed."}
+		return &pageError{http.StatusServiceUnavailable, later, "The audit journal is full or cannot be written, so nothing was changed."}
 	case errors.Is(err, store.ErrUnavailable), ctx.Err() != nil:
-		return &trouble{http.StatusServiceUnavailable, later, "The store cannot be reached. If you were changing something, look again to see whether it stands."}
+		return &pageError{http.StatusServiceUnavailable, later, "The store cannot be reached. If you were changing something, look again to see whether it stands."}
 	}
 	c.config.Log.ErrorContext(ctx, "a console page failed", "error", err)
-	return &trouble{http.StatusInternalServerError, "Something went wrong", "The server failed, and its log says why."}
+	return &pageError{http.StatusInternalServerError, "Something went wrong", "The server failed, and its log says why."}
 }
 
 func capital(text string) string {

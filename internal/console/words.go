@@ -27,7 +27,7 @@ func (c *Console) functions() template.FuncMap {
 		"ago":     c.ago, "at": at, "action": c.action, "badge": badge,
 		"state": stateName, "taskState": gateway.StateName, "outcome": report.OutcomeName,
 		"kind": report.KindName, "result": report.Result, "reason": report.Words,
-		"approvalPath": approvalPath, "recordPath": recordPath, "glimpse": glimpse, "callSections": callSections,
+		"approvalPath": approvalPath, "recordPath": recordPath, "preview": preview, "callSections": callSections,
 		"gatewayKey": func() string { return identity.GatewayKey },
 	}
 }
@@ -87,7 +87,7 @@ var labels = map[string]label{
 	"auth_required": {"Needs approval", "wait"}, "input_required": {"Needs input", "wait"}, "canceled": {"Cancelled", "plain"},
 }
 
-// badge words a name that may have a note after it, as in "granted (dry run)". What is noted was not for real.
+// badge words a name that may have a note after it, as in "granted (dry run)". A note marks an outcome that had no effect.
 func badge(name string) label {
 	name, note, noted := strings.Cut(name, " ")
 	l, known := labels[name]

@@ -19,29 +19,29 @@ func newAdmission(limits quota.Limits) *admission {
 	return &admission{calls: quota.New(limits.Calls), streams: quota.New(limits.Streams), room: quota.NewRoom(bounds.MaxRequestBytes)}
 }
 
-// Room returns the room in which large requests take turns, for the routes that are added with Handle.
+// Room returns the queue that bounds the memory of large requests, for the routes that are added with Handle.
 func (s *Server) Room() *quota.Room { return s.admission.room }
 
-// pass is what one call holds.
-type pass struct {
+// quotaHold is the quota and memory that one call holds.
+type quotaHold struct {
 	from   *admission
 	caller *identity.Caller
 	call   quota.Share
 	place  quota.Place
 }
 
-// takeQuota returns a call's pass, which must be closed. A lasting call is a stream or a long-poll.
-func (a *admission) takeQuota(caller *identity.Caller, lasting bool) (pass, error) {
+// takeQuota counts a call against its caller's quota, until the result is closed. A long-lived call is a stream or a long-poll.
+func (a *admission) takeQuota(caller *identity.Caller, longLived bool) (quotaHold, error) {
 	q, setting := a.calls, "calls"
-	if lasting {
+	if longLived {
 		q, setting = a.streams, "streams"
 	}
 	tenant, name := namesOf(caller)
 	share, ok := q.Take(1, tenant, name)
 	if !ok {
-		return pass{}, fault.Overloaded.Errorf("too much is in flight: one credential may have %d (limits.%s); try again shortly", q.Each(), setting)
+		return quotaHold{}, fault.Overloaded.Errorf("too much is in flight: one credential may have %d (limits.%s); try again shortly", q.Each(), setting)
 	}
-	return pass{from: a, caller: caller, call: share}, nil
+	return quotaHold{from: a, caller: caller, call: share}, nil
 }
 
 // namesOf returns the names under which a caller's calls are counted.
@@ -53,7 +53,7 @@ func namesOf(caller *identity.Caller) (tenant, name string) {
 }
 
 // acquire waits, first come first served, until a request of size bytes may be decoded.
-func (p *pass) acquire(ctx context.Context, size int) error {
+func (p *quotaHold) acquire(ctx context.Context, size int) error {
 	if size > bounds.MaxRequestBytes {
 		return tooLarge()
 	}
@@ -67,9 +67,9 @@ func (p *pass) acquire(ctx context.Context, size int) error {
 }
 
 // release gives back what acquire took.
-func (p *pass) release() { p.place.Leave() }
+func (p *quotaHold) release() { p.place.Leave() }
 
-func (p *pass) close() {
+func (p *quotaHold) close() {
 	p.release()
 	p.call.Release()
 }

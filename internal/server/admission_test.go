@@ -15,7 +15,7 @@ import (
 func TestLargeRequestsWaitTheirTurnUpToACallersShare(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a := newAdmission(quota.Defaults())
-		send := func(ctx context.Context, key string, size int) (*pass, error) {
+		send := func(ctx context.Context, key string, size int) (*quotaHold, error) {
 			p, _ := a.takeQuota(&identity.Caller{Key: key}, false)
 			return &p, p.acquire(ctx, size)
 		}

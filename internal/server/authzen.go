@@ -34,7 +34,7 @@ func (s *Server) registerAuthZEN() {
 	s.handlePlain("GET /.well-known/authzen-configuration", func(w http.ResponseWriter, r *http.Request) error {
 		echoRequestID(w, r)
 		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(metadata) // It fails only when nobody is left to tell.
+		_ = json.NewEncoder(w).Encode(metadata) // It fails only if the client has gone.
 		return nil
 	})
 }
@@ -54,7 +54,7 @@ func (s *Server) authZEN(answer endpoint) func(http.ResponseWriter, *http.Reques
 			return err
 		}
 		w.Header().Set("Content-Type", "application/json")
-		_, _ = w.Write(response) // It fails only when nobody is left to tell.
+		_, _ = w.Write(response) // It fails only if the client has gone.
 		return nil
 	}
 }

@@ -19,9 +19,9 @@ import (
 type call struct {
 	context.Context
 	connect.ServerStream
-	caller *identity.Caller
-	shape  *wire.Shape
-	pass   pass
+	caller    *identity.Caller
+	shape     *wire.Shape
+	quotaHold quotaHold
 	// request is the message that Receive is waiting for.
 	request proto.Message
 }
@@ -67,11 +67,11 @@ func (s *Server) intercept(next connect.ServerFunc) connect.ServerFunc {
 			return err
 		}
 		c := &call{Context: ctx, ServerStream: stream, caller: caller, shape: shape}
-		lasting := spec.StreamType != connect.StreamTypeUnary || spec.Procedure == pdpv1connect.ApprovalServiceGetApprovalProcedure
-		if c.pass, err = s.admission.takeQuota(caller, lasting); err != nil {
+		longLived := spec.StreamType != connect.StreamTypeUnary || spec.Procedure == pdpv1connect.ApprovalServiceGetApprovalProcedure
+		if c.quotaHold, err = s.admission.takeQuota(caller, longLived); err != nil {
 			return err
 		}
-		defer c.pass.close()
+		defer c.quotaHold.close()
 		return next(c, spec, c)
 	}
 }
@@ -81,7 +81,8 @@ func (s *Server) authenticate(ctx context.Context, authorization []string) (*ide
 	var bearer string
 	if len(authorization) > 0 {
 		scheme, credential, _ := strings.Cut(authorization[0], " ")
-		if bearer = strings.TrimLeft(credential, " "); len(authorization) > 1 || !strings.EqualFold(scheme, "Bearer") || bearer == "" {
+		bearer = strings.TrimLeft(credential, " ")
+		if len(authorization) > 1 || !strings.EqualFold(scheme, "Bearer") || bearer == "" {
 			return nil, fault.Unauthenticated.Errorf("send a key in one header, as `Authorization: Bearer KEY`")
 		}
 	}
@@ -117,11 +118,12 @@ func (c *call) Receive(msg any) error {
 // decode fills the awaited request from its encoding, once there is room for it.
 func (c *call) decode(data []byte, format func(*wire.Shape, []byte, proto.Message) error) error {
 	request := c.request
-	if c.request = nil; request == nil {
+	c.request = nil
+	if request == nil {
 		return fault.InvalidArgument.Errorf("send one request message, not several")
 	}
 	if c.shape.Expands() {
-		if err := c.pass.acquire(c.Context, len(data)); err != nil {
+		if err := c.quotaHold.acquire(c.Context, len(data)); err != nil {
 			return err
 		}
 	}
@@ -130,6 +132,6 @@ func (c *call) decode(data []byte, format func(*wire.Shape, []byte, proto.Messag
 
 // Send first gives up the request's room, so that a client that does not read cannot hold it.
 func (c *call) Send(msg any) error {
-	c.pass.release()
+	c.quotaHold.release()
 	return c.ServerStream.Send(msg)
 }

@@ -100,7 +100,8 @@ func readCertificates(file string) (text []byte, certificates []*x509.Certificat
 	blocks := 0
 	block, rest := pem.Decode(text)
 	for ; block != nil; block, rest = pem.Decode(rest) {
-		if blocks++; block.Type == "CERTIFICATE" {
+		blocks++
+		if block.Type == "CERTIFICATE" {
 			certificate, parseErr := x509.ParseCertificate(block.Bytes)
 			certificates, err = append(certificates, certificate), errors.Join(err, parseErr)
 		}

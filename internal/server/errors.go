@@ -17,7 +17,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/store"
 )
 
-// translate words err for the caller. Only a fault's text, or the transport's own, leaves the server.
+// translate turns err into the error that the caller gets. Only a fault's text, or the transport's own, leaves the server.
 func (s *Server) translate(ctx context.Context, route string, err error) *connect.Error {
 	if f, ok := errors.AsType[*fault.Error](err); ok {
 		return connect.NewError(codeOf(f.Kind), f.Message)
@@ -51,7 +51,7 @@ func (s *Server) translate(ctx context.Context, route string, err error) *connec
 }
 
 // changesState reports whether a call takes effect through the store alone, so that an unconfirmed commit can still act.
-// An approval that stands, for example, lets a gateway's task go on.
+// An approval that was stored, for example, lets a gateway's task go on.
 func changesState(route string) bool {
 	return slices.Contains([]string{"ResolveApproval", "CancelApproval", "Revoke", "LiftRevocation", "ReportOutcome"}, path.Base(route))
 }

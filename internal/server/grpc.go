@@ -35,7 +35,7 @@ func (s *Server) GRPC(secure *tls.Config) *grpc.Server {
 		grpc.MaxConcurrentStreams(4096), grpc.ConnectionTimeout(10 * time.Second), grpc.WaitForHandlers(true),
 		// Workers keep their grown stacks. When all are busy, a call gets a goroutine of its own.
 		grpc.NumStreamWorkers(uint32(16 * runtime.GOMAXPROCS(0))),
-		// Fixed windows spare a ping for each burst, by which grpc-go would size them.
+		// With fixed windows, grpc-go does not send a ping for each burst in order to size them.
 		grpc.StaticStreamWindowSize(256 << 10), grpc.StaticConnWindowSize(4 << 20),
 		grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionIdle: idleTimeout, Time: time.Minute}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
@@ -86,7 +86,7 @@ type grpcHeader struct{ ctx context.Context }
 
 func (h *grpcHeader) Values(name string) []string {
 	if name == "Authorization" {
-		name = "authorization" // Any case is found, but the lower one sooner.
+		name = "authorization" // The lookup ignores case, but is faster for lower case.
 	}
 	return metadata.ValueFromIncomingContext(h.ctx, name)
 }
@@ -94,7 +94,7 @@ func (h *grpcHeader) Values(name string) []string {
 func (h *grpcHeader) Get(name string) string { return cmp.Or(h.Values(name)...) }
 
 // grpcStream shows a grpc-go stream as a connect one. It is also what the codec decodes into: grpc-go would report a
-// codec's error as an internal one, before the interceptor could word it.
+// codec's error as an internal one, before the interceptor could translate it.
 type grpcStream struct {
 	transport grpc.ServerStream
 	info      connect.CallInfo

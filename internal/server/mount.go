@@ -18,7 +18,7 @@ func (s *Server) Handle(pattern string, handler http.Handler) {
 	s.mux.Handle(pattern, s.config.Telemetry.Handler(pattern, handler))
 }
 
-// Explain returns the HTTP status and the text that a caller may be given for err. It logs what it keeps back.
+// Explain returns the HTTP status and the text that a caller may be given for err. It logs any cause that it hides.
 func (s *Server) Explain(ctx context.Context, route string, err error) (status int, text string) {
 	failure := s.translate(ctx, route, err)
 	return statusOf(failure.Code()), failure.Message()
@@ -36,9 +36,9 @@ type mounted struct {
 func (s *Server) HandleGRPC(desc *grpc.ServiceDesc, service any, authenticate Authenticator) {
 	guarded := &grpc.ServiceDesc{ServiceName: desc.ServiceName, HandlerType: desc.HandlerType, Metadata: desc.Metadata}
 	for _, method := range desc.Methods {
-		around, next := s.around("/"+desc.ServiceName+"/"+method.MethodName, authenticate), method.Handler
+		intercept, next := s.interceptorFor("/"+desc.ServiceName+"/"+method.MethodName, authenticate), method.Handler
 		method.Handler = func(service any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (res any, err error) { //nolint:revive // The order is grpc-go's.
-			err = around(ctx, func(ctx context.Context) (err error) {
+			err = intercept(ctx, func(ctx context.Context) (err error) {
 				res, err = next(service, ctx, decode, nil)
 				return err
 			})
@@ -47,9 +47,9 @@ func (s *Server) HandleGRPC(desc *grpc.ServiceDesc, service any, authenticate Au
 		guarded.Methods = append(guarded.Methods, method)
 	}
 	for _, method := range desc.Streams {
-		around, next := s.around("/"+desc.ServiceName+"/"+method.StreamName, authenticate), method.Handler
+		intercept, next := s.interceptorFor("/"+desc.ServiceName+"/"+method.StreamName, authenticate), method.Handler
 		method.Handler = func(service any, stream grpc.ServerStream) error {
-			return around(stream.Context(), func(ctx context.Context) error { return next(service, authenticatedStream{stream, ctx}) })
+			return intercept(stream.Context(), func(ctx context.Context) error { return next(service, authenticatedStream{stream, ctx}) })
 		}
 		guarded.Streams = append(guarded.Streams, method)
 	}
@@ -59,8 +59,8 @@ func (s *Server) HandleGRPC(desc *grpc.ServiceDesc, service any, authenticate Au
 	s.mux.Handle("POST /"+desc.ServiceName+"/", overHTTP)
 }
 
-// around returns what surrounds each call of a procedure. grpc-go would let a panic end the process.
-func (s *Server) around(procedure string, authenticate Authenticator) func(context.Context, func(context.Context) error) error {
+// interceptorFor returns the wrapper for each call of a procedure. It recovers panics, which grpc-go does not.
+func (s *Server) interceptorFor(procedure string, authenticate Authenticator) func(context.Context, func(context.Context) error) error {
 	route := s.config.Telemetry.Route(procedure)
 	return func(ctx context.Context, next func(context.Context) error) (err error) {
 		ctx, measured := route.Start(ctx, &grpcHeader{ctx})

@@ -26,7 +26,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/telemetry"
 )
 
-// Config is what a Server stands on. Every field but Gateway is required.
+// Config is what a Server needs. Every field but Gateway is required.
 type Config struct {
 	Service    *authorize.Service
 	Admin      *admin.Service
@@ -39,7 +39,7 @@ type Config struct {
 	PublicURL string
 	// Certificates says which client certificates count.
 	Certificates *Certificates
-	// Origins returns those whose pages may now call the RPCs.
+	// Origins returns the origins whose pages may now call the RPCs.
 	Origins func() []string
 	Limits  quota.Limits
 	// Gateway is nil when that is off.

@@ -79,7 +79,7 @@ func (a adminService) ReloadPolicy(ctx context.Context, _ *pdpv1.ReloadPolicyReq
 	}
 	revision, err := a.reload(ctx)
 	if fault.KindOf(err) == fault.FailedPrecondition && callerOf(ctx).Tenants != nil {
-		// The mistakes quote files that speak of every tenant.
+		// The mistakes quote files that may mention any tenant.
 		return nil, fault.FailedPrecondition.Errorf("not everything was reloaded; the server's log says why")
 	}
 	if err != nil {

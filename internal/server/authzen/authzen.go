@@ -1,4 +1,4 @@
-// Package authzen puts the questions of the OpenID AuthZEN Authorization API 1.0 to package authorize, and words its
+// Package authzen passes the requests of the OpenID AuthZEN Authorization API 1.0 to package authorize, and returns its
 // decisions as that standard's answers. Unknown members are ignored, as the standard requires, except where dropping
 // one could widen a decision.
 package authzen
@@ -71,8 +71,9 @@ func Evaluations(ctx context.Context, service *authorize.Service, caller *identi
 		if stopped {
 			continue
 		}
-		req, err := q.over(defaults).request(current, people)
-		if incomplete = append(incomplete, err); err == nil {
+		req, err := q.withDefaults(defaults).request(current, people)
+		incomplete = append(incomplete, err)
+		if err == nil {
 			batch.Requests = append(batch.Requests, req)
 		} else {
 			stopped = stopsAt(false)

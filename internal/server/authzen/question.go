@@ -22,29 +22,29 @@ type question struct {
 	subject  *subject
 	action   *action
 	resource *resource
-	context  *circumstances
+	context  *requestContext
 }
 
-// In each entity, lacks names the first required member that is missing.
+// In each entity, missing names the first required member that is missing.
 type (
 	subject struct {
-		lacks, kind string
-		message     *pdpv1.Subject
+		missing, kind string
+		message       *pdpv1.Subject
 	}
 	action struct {
-		lacks, name string
-		arguments   *structpb.Struct
+		missing, name string
+		arguments     *structpb.Struct
 	}
 	resource struct {
-		lacks, kind, id string
-		properties      *structpb.Struct
+		missing, kind, id string
+		properties        *structpb.Struct
 		// instance is properties with the id, made once however many evaluations share the resource.
 		instance *structpb.Struct
 	}
 )
 
-// circumstances is the standard's context, with what this PDP lifts out of it.
-type circumstances struct {
+// requestContext is the standard's context, with the members that this PDP reads from it.
+type requestContext struct {
 	actor         *pdpv1.Actor
 	delegation    *pdpv1.Delegation
 	approvalToken string
@@ -58,32 +58,32 @@ func (r *reader) question(o object) question {
 	}
 	if entity := r.object(o, "action"); entity.present {
 		a := &action{arguments: r.object(entity, "properties").rest()}
-		a.name = r.required(entity, "name", &a.lacks)
+		a.name = r.required(entity, "name", &a.missing)
 		q.action = a
 	}
 	if entity := r.object(o, "resource"); entity.present {
 		res := &resource{properties: r.object(entity, "properties").rest()}
-		res.kind, res.id = r.required(entity, "type", &res.lacks), r.required(entity, "id", &res.lacks)
+		res.kind, res.id = r.required(entity, "type", &res.missing), r.required(entity, "id", &res.missing)
 		q.resource = res
 	}
 	if entity := r.object(o, "context"); entity.present {
-		q.context = r.circumstances(entity)
+		q.context = r.requestContext(entity)
 	}
 	return q
 }
 
-func (r *reader) required(entity object, name string, lacks *string) string {
+func (r *reader) required(entity object, name string, missing *string) string {
 	text, given := r.text(entity, name)
-	if !given && *lacks == "" {
-		*lacks = entity.path + name
+	if !given && *missing == "" {
+		*missing = entity.path + name
 	}
 	return text
 }
 
 func (r *reader) subject(entity object) *subject {
 	s := &subject{message: new(pdpv1.Subject)}
-	s.kind = r.required(entity, "type", &s.lacks)
-	s.message.Id = r.required(entity, "id", &s.lacks)
+	s.kind = r.required(entity, "type", &s.missing)
+	s.message.Id = r.required(entity, "id", &s.missing)
 	properties := r.object(entity, "properties")
 	s.message.Roles = r.texts(properties, "roles")
 	s.message.Tenant, _ = r.text(properties, "tenant")
@@ -93,14 +93,15 @@ func (r *reader) subject(entity object) *subject {
 	return s
 }
 
-// circumstances takes null for a mistake in the members that it lifts: dropping one would turn an agent into its user.
-func (r *reader) circumstances(o object) *circumstances {
-	c := new(circumstances)
+// requestContext refuses null in the members that it reads, because dropping one would turn an agent into its user.
+func (r *reader) requestContext(o object) *requestContext {
+	c := new(requestContext)
 	if v, given := o.members["actor"]; given {
 		actor := r.asObject(v, o.path+"actor.")
 		c.actor = new(pdpv1.Actor)
 		c.actor.Kind, _ = r.text(actor, "kind")
-		if c.actor.Id, _ = r.text(actor, "id"); c.actor.GetId() == "" {
+		c.actor.Id, _ = r.text(actor, "id")
+		if c.actor.GetId() == "" {
 			r.fail("%sid is required", actor.path)
 		}
 	}
@@ -139,9 +140,9 @@ func (r *reader) delegation(o object) *pdpv1.Delegation {
 	return delegation
 }
 
-// over fills in the parts that q lacks. A context of its own replaces the default one, but if it names no agent the
+// withDefaults fills in the parts that q lacks. A context of its own replaces the default one, but if it names no agent the
 // default's agent stays: adding a time of day to one evaluation must not give it the user's whole authority.
-func (q question) over(defaults question) question {
+func (q question) withDefaults(defaults question) question {
 	if own, shared := q.context, defaults.context; own != nil && shared != nil && own.actor == nil {
 		own.actor, own.delegation = shared.actor, cmp.Or(own.delegation, shared.delegation)
 	}
@@ -158,8 +159,8 @@ var errNotAPerson = errors.New("subject.type is not one of the types that are pe
 
 // request fails when a required member is missing, and with errNotAPerson when the subject's type is not among people.
 func (q question) request(p *policy.Policy, people []string) (*pdpv1.DecideRequest, error) {
-	if lacks := q.lacks(); lacks != "" {
-		return nil, fault.InvalidArgument.Errorf("%s is required", lacks)
+	if missing := q.firstMissing(); missing != "" {
+		return nil, fault.InvalidArgument.Errorf("%s is required", missing)
 	}
 	if !slices.Contains(people, q.subject.kind) {
 		return nil, errNotAPerson
@@ -177,7 +178,7 @@ func (q question) request(p *policy.Policy, people []string) (*pdpv1.DecideReque
 	return req, nil
 }
 
-func (q question) lacks() string {
+func (q question) firstMissing() string {
 	switch {
 	case q.subject == nil:
 		return "subject"
@@ -186,7 +187,7 @@ func (q question) lacks() string {
 	case q.resource == nil:
 		return "resource"
 	default:
-		return cmp.Or(q.subject.lacks, q.action.lacks, q.resource.lacks)
+		return cmp.Or(q.subject.missing, q.action.missing, q.resource.missing)
 	}
 }
 

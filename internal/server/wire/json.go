@@ -160,7 +160,8 @@ func (in *scanner) fill(m protoreflect.Message, f *field) error {
 		if err != nil {
 			return err
 		}
-		if list.Append(value); f.maxItems > 0 && list.Len() > f.maxItems {
+		list.Append(value)
+		if f.maxItems > 0 && list.Len() > f.maxItems {
 			return f.tooMany()
 		}
 	}

@@ -50,7 +50,8 @@ func (s *Shape) check(data []byte, depth int) error {
 	values := 0
 	for len(data) > 0 {
 		number, wireType, content, rest := protofield.Cut(data)
-		if data = rest; number == 0 {
+		data = rest
+		if number == 0 {
 			return s.malformed()
 		}
 		if int(number) >= len(s.byNumber) || s.byNumber[number] == nil {
@@ -62,7 +63,8 @@ func (s *Shape) check(data []byte, depth int) error {
 			return s.malformed()
 		}
 		if f.maxItems > 0 {
-			if items[f.counter]++; items[f.counter] > f.maxItems {
+			items[f.counter]++
+			if items[f.counter] > f.maxItems {
 				return f.tooMany()
 			}
 		}

@@ -12,7 +12,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/fault"
 )
 
-// tooDeep is for what is well beyond the stated limit, and would endanger the stack. Package authorize holds each object
+// tooDeep is for what is well beyond the stated limit, and would endanger the stack. Package bounds holds each object
 // to the exact figure.
 func tooDeep() error {
 	return fault.InvalidArgument.Errorf("the request nests deeper than the limit of %d levels", bounds.MaxNesting)

@@ -40,9 +40,9 @@ gateway:
     research: {a2a: %[3]q, permission: research.ask}
 `
 
-// stage is what the demo adds to the starter so that the console has something to show: a person who audits, an agent
+// demoSetup is what the demo adds to the starter so that the console has something to show: a person who audits, an agent
 // behind the gateway, an issuer of tokens, and a clock that can be set back.
-type stage struct {
+type demoSetup struct {
 	securityKey string
 	signer      jose.Signer
 	agent       *http.Server
@@ -50,13 +50,13 @@ type stage struct {
 	setBack     atomic.Int64
 }
 
-// newStage adds to the starter's files in dir, and starts the agent on loopback.
-func newStage(dir string, clock func() time.Time) (*stage, error) {
+// newDemoSetup adds to the starter's files in dir, and starts the agent on loopback.
+func newDemoSetup(dir string, clock func() time.Time) (*demoSetup, error) {
 	public, private, err := ed25519.GenerateKey(nil)
 	if err != nil {
 		return nil, err
 	}
-	s := &stage{clock: clock}
+	s := &demoSetup{clock: clock}
 	security := keyEntry{Name: "sam", Can: []string{string(identity.Audit), string(identity.Admin)}, Person: &keyPerson{ID: "sam", Tenant: "acme"}}
 	key, entry, keyErr := security.generate()
 	signer, signerErr := jose.NewSigner(jose.SigningKey{Algorithm: jose.EdDSA, Key: private}, new(jose.SignerOptions).WithType("at+jwt"))
@@ -83,12 +83,12 @@ func newStage(dir string, clock func() time.Time) (*stage, error) {
 	return s, nil
 }
 
-func (s *stage) close() { _ = s.agent.Close() }
+func (s *demoSetup) close() { _ = s.agent.Close() }
 
-func (s *stage) now() time.Time { return s.clock().Add(-time.Duration(s.setBack.Load())) }
+func (s *demoSetup) now() time.Time { return s.clock().Add(-time.Duration(s.setBack.Load())) }
 
 // token returns one for an agent that does research for a member.
-func (s *stage) token(person, agent string) (string, error) {
+func (s *demoSetup) token(person, agent string) (string, error) {
 	return jwt.Signed(s.signer).Claims(map[string]any{
 		"iss": demoIssuer, "aud": demoIssuer, "sub": person, "client_id": agent, "jti": rand.Text(), "exp": s.now().Add(24 * time.Hour).Unix(),
 		"tenant": "acme", "roles": []string{"member"}, "scope": "research:ask",
