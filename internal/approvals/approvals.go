@@ -1,5 +1,5 @@
-// Package approvals owns the life of an approval: what it is bound to, who may see and settle it, and that it is spent
-// once. Every change is one conditional commit, so replicas need no other agreement.
+// Package approvals owns the life of an approval: what it is bound to, who may see and resolve it, and that it is used
+// only once. Every change is one conditional commit, so replicas need no other agreement.
 package approvals
 
 import (
@@ -17,7 +17,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/store"
 )
 
-// Config is what a Service stands on. Every field is required.
+// Config holds the dependencies of a Service. Every field is required.
 type Config struct {
 	Store   store.Store
 	Secrets *secret.Ring
@@ -25,7 +25,7 @@ type Config struct {
 	PublicURL string
 	// Revoked reports whether a person's verdicts have stopped counting.
 	Revoked func(tenant, person string) bool
-	// Changed is told of each change that the Service itself has committed. Its error is the call's. by is nil for an expiry.
+	// Changed is called after each change that the Service commits, and its error fails the call. by is nil for an expiry.
 	Changed func(ctx context.Context, r *Record, change Change, by *identity.Caller) error
 	Now     func() time.Time
 	Log     *slog.Logger
@@ -39,7 +39,7 @@ type Service struct {
 	feed            *feed
 }
 
-// New returns a Service. Nobody is woken and nothing is swept until Run is called.
+// New returns a Service. Waiting calls are not woken, and nothing is swept, until Run is called.
 func New(config Config) *Service {
 	config.PublicURL = strings.TrimRight(config.PublicURL, "/")
 	return &Service{
@@ -48,57 +48,57 @@ func New(config Config) *Service {
 	}
 }
 
-// Run follows changes and clears away what is due, until ctx ends. Then every wait returns.
-func (d *Service) Run(ctx context.Context) {
+// Run follows the event log, and expires and deletes old approvals, until ctx ends. All waiting calls then return.
+func (s *Service) Run(ctx context.Context) {
 	var running sync.WaitGroup
-	running.Go(func() { d.follow(ctx) })
-	running.Go(func() { d.sweepEverySecond(ctx) })
+	running.Go(func() { s.follow(ctx) })
+	running.Go(func() { s.sweepEverySecond(ctx) })
 	running.Wait()
 }
 
-// URL returns the page on which an approval is settled.
-func (d *Service) URL(token string) string { return d.PublicURL + "/console/approvals/" + token }
+// URL returns the console page on which a person approves or rejects an approval.
+func (s *Service) URL(token string) string { return s.PublicURL + "/console/approvals/" + token }
 
 // read returns the record with each token, nil where there is none.
-func (d *Service) read(ctx context.Context, tokens ...string) ([]*Record, error) {
+func (s *Service) read(ctx context.Context, tokens ...string) ([]*Record, error) {
 	keys := make([]string, len(tokens))
 	for i, token := range tokens {
 		keys[i] = recordKey(token)
 	}
-	stored, err := d.Store.Get(ctx, store.State, keys...)
+	stored, err := s.Store.Get(ctx, store.State, keys...)
 	if err != nil {
 		return nil, fmt.Errorf("read approvals: %w", err)
 	}
 	records := make([]*Record, len(stored))
-	for i, s := range stored {
-		if s.Version == 0 {
+	for i, item := range stored {
+		if item.Version == 0 {
 			continue
 		}
-		records[i] = &Record{version: s.Version}
-		if err := store.Decode(s.Value, records[i]); err != nil {
+		records[i] = &Record{version: item.Version}
+		if err := store.Decode(item.Value, records[i]); err != nil {
 			return nil, fmt.Errorf("read an approval: %w", err)
 		}
 	}
 	return records, nil
 }
 
-func (d *Service) readOne(ctx context.Context, token string) (*Record, error) {
-	records, err := d.read(ctx, token)
+func (s *Service) readOne(ctx context.Context, token string) (*Record, error) {
+	records, err := s.read(ctx, token)
 	if err != nil {
 		return nil, err
 	}
 	return records[0], nil
 }
 
-// write returns the commit that stores r as it now stands, in place of the version that was read, with the indexes
-// and the event that go with it. before is nil for a new approval.
-func (d *Service) write(before, r *Record, change Change) (store.Tx, error) {
+// writeTx returns the transaction that stores r, updates its indexes and logs the event. The transaction fails if the
+// approval has changed since it was read. before is nil for a new approval.
+func (s *Service) writeTx(before, r *Record, change Change) (store.Tx, error) {
 	r.change = change
 	value, err := store.Encode(r)
 	if err != nil {
 		return store.Tx{}, err
 	}
-	event, err := store.Encode(Event{Change: change, Time: d.Now().UTC(), Record: r})
+	event, err := store.Encode(Event{Change: change, Time: s.Now().UTC(), Record: r})
 	if err != nil {
 		return store.Tx{}, err
 	}
@@ -108,14 +108,14 @@ func (d *Service) write(before, r *Record, change Change) (store.Tx, error) {
 		Appends: []store.Append{{Log: EventLog, Value: event}},
 		Notify:  []string{EventLog},
 	}
-	tx.Move(before.members(), r.members())
+	tx.Move(before.indexEntries(), r.indexEntries())
 	return tx, nil
 }
 
-// update reads an approval and commits what edit makes of it, again and again until no other change comes between.
-func (d *Service) update(ctx context.Context, by *identity.Caller, token string, edit func(*Record) (*Record, store.Tx, error)) (*Record, error) {
+// update reads an approval, passes it to edit and commits the result. It starts again if another change came first.
+func (s *Service) update(ctx context.Context, by *identity.Caller, token string, edit func(*Record) (*Record, store.Tx, error)) (*Record, error) {
 	for {
-		before, err := d.readOne(ctx, token)
+		before, err := s.readOne(ctx, token)
 		if err != nil {
 			return nil, err
 		}
@@ -123,22 +123,24 @@ func (d *Service) update(ctx context.Context, by *identity.Caller, token string,
 		if err != nil {
 			return nil, err
 		}
-		if _, err = d.Store.Commit(ctx, store.State, tx); err == nil {
-			if after != before {
-				err = d.Changed(ctx, after, after.change, by)
-			}
-			return after, err
-		} else if !errors.Is(err, store.ErrConflict) {
+		_, err = s.Store.Commit(ctx, store.State, tx)
+		switch {
+		case errors.Is(err, store.ErrConflict):
+			continue
+		case err != nil:
 			return nil, fmt.Errorf("change an approval: %w", err)
+		case after == before:
+			return after, nil
 		}
+		return after, s.Changed(ctx, after, after.change, by)
 	}
 }
 
-// end returns r in a final state, and the commit that puts it there.
-func (d *Service) end(r *Record, state State, change Change, at time.Time) (*Record, store.Tx, error) {
+// endTx returns a copy of r in a final state, and the transaction that stores the copy.
+func (s *Service) endTx(r *Record, state State, change Change, at time.Time) (*Record, store.Tx, error) {
 	after := *r
 	after.State, after.Ended = state, at.UTC()
-	tx, err := d.write(r, &after, change)
+	tx, err := s.writeTx(r, &after, change)
 	return &after, tx, err
 }
 
@@ -155,7 +157,9 @@ const (
 	Expired   = pdpv1.ApprovalState_APPROVAL_STATE_EXPIRED
 )
 
-func live(s State) bool { return s == Pending || s == Approved }
+func isLive(s State) bool { return s == Pending || s == Approved }
 
-// word returns a state as a sentence has it.
-func word(s State) string { return strings.ToLower(strings.TrimPrefix(s.String(), "APPROVAL_STATE_")) }
+// stateName returns the name of a state in lower case, such as "pending".
+func stateName(s State) string {
+	return strings.ToLower(strings.TrimPrefix(s.String(), "APPROVAL_STATE_"))
+}

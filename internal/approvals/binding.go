@@ -11,7 +11,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/policy/schema"
 )
 
-// Ask is a request that steps 1 to 10 have been run on.
+// Ask is a request that the policy has been evaluated on, with the result.
 type Ask struct {
 	*decide.Request
 	Result *decide.Result
@@ -22,9 +22,9 @@ type Ask struct {
 	bindings []string
 }
 
-// Bindings returns a keyed hash of all that an approval for the request is bound to, under each secret, the current one
-// first. During a rotation another replica may be writing under any of them.
-func (d *Service) Bindings(ask *Ask) []string {
+// Bindings returns keyed hashes of everything that an approval for this request is bound to. There is one hash for each
+// secret, the current secret first, because during a rotation another replica may use any of them.
+func (s *Service) Bindings(ask *Ask) []string {
 	if ask.bindings != nil {
 		return ask.bindings
 	}
@@ -42,7 +42,7 @@ func (d *Service) Bindings(ask *Ask) []string {
 	bound = schema.AppendCanonical(bound, structpb.NewStructValue(ask.Arguments), permission.Arguments.Shape)
 	bound = schema.AppendCanonical(bound, structpb.NewStructValue(ask.Call), nil)
 	digest := sha256.Sum256(bound)
-	for _, sum := range d.bindings.Sums(digest[:]) {
+	for _, sum := range s.bindings.Sums(digest[:]) {
 		ask.bindings = append(ask.bindings, hex.EncodeToString(sum))
 	}
 	return ask.bindings

@@ -17,7 +17,7 @@ type Change string
 // The changes.
 const (
 	Asked Change = "requested"
-	// Signed is an approving verdict that leaves a quorum short.
+	// Signed means that one person approved, and more are needed.
 	Signed    Change = "signed"
 	Granted   Change = "approved"
 	Refused   Change = "rejected"
@@ -34,9 +34,9 @@ type Event struct {
 	Record *Record   `json:"approval"`
 }
 
-// Events returns up to limit of the events after one, in order.
-func (d *Service) Events(ctx context.Context, after uint64, limit int) ([]Event, error) {
-	entries, err := d.Store.Entries(ctx, store.State, EventLog, after+1, limit)
+// Events returns up to limit events, in order, starting after the given sequence number.
+func (s *Service) Events(ctx context.Context, after uint64, limit int) ([]Event, error) {
+	entries, err := s.Store.Entries(ctx, store.State, EventLog, after+1, limit)
 	events := make([]Event, len(entries))
 	for i := 0; err == nil && i < len(events); i++ {
 		err = store.Decode(entries[i].Value, &events[i])

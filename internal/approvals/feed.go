@@ -12,18 +12,19 @@ import (
 // recentKept is how many events a watcher can be behind before it reads the store itself.
 const recentKept = 2048
 
-// feed hands each event, read once for the whole replica, to those who wait.
+// feed reads the event log once for the whole replica, and passes each event to the calls that wait for it.
 type feed struct {
 	mu      sync.Mutex
 	waiters map[string]map[*waiter]bool
-	// recent ends with the event numbered last, and is only ever appended to. Both mean nothing unless placed.
-	recent []Event
-	last   uint64
-	placed bool
-	// moved is closed, and replaced, when any of those changes.
-	moved chan struct{}
-	// losses counts the times that the store has come back with a shorter log, whose numbers are then used again.
-	losses atomic.Uint64
+	// recent holds the latest events, and last is the number of the newest. Both are valid only once started is set.
+	// Readers keep slices of recent, so its elements are never overwritten.
+	recent  []Event
+	last    uint64
+	started bool
+	// changed is closed and replaced whenever the fields above change.
+	changed chan struct{}
+	// resets counts the times that the store has come back with a shorter log, whose numbers are then used again.
+	resets atomic.Uint64
 	// stopped is closed when the feed will wake nobody any more.
 	stopped chan struct{}
 }
@@ -36,10 +37,11 @@ type waiter struct {
 }
 
 func newFeed() *feed {
-	return &feed{waiters: map[string]map[*waiter]bool{}, moved: make(chan struct{}), stopped: make(chan struct{})}
+	return &feed{waiters: map[string]map[*waiter]bool{}, changed: make(chan struct{}), stopped: make(chan struct{})}
 }
 
-func (f *feed) await(token string) (w *waiter, leave func()) {
+// subscribe returns a waiter that is signalled whenever the approval changes.
+func (f *feed) subscribe(token string) (w *waiter, unsubscribe func()) {
 	w = &waiter{signal: make(chan struct{}, 1)}
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -50,7 +52,8 @@ func (f *feed) await(token string) (w *waiter, leave func()) {
 	return w, func() {
 		f.mu.Lock()
 		defer f.mu.Unlock()
-		if delete(f.waiters[token], w); len(f.waiters[token]) == 0 {
+		delete(f.waiters[token], w)
+		if len(f.waiters[token]) == 0 {
 			delete(f.waiters, token)
 		}
 	}
@@ -73,10 +76,10 @@ func (f *feed) publish(events []Event) {
 		wake(f.waiters[e.Record.Token], e.Record)
 	}
 	f.recent = append(f.recent[max(len(f.recent)-recentKept, 0):], events...)
-	f.move(events[len(events)-1].Seq)
+	f.advance(events[len(events)-1].Seq)
 }
 
-// restart goes on from an event, with no knowledge of those before it.
+// restart makes the feed continue after the given event. Waiters are told that they may have missed events.
 func (f *feed) restart(last uint64) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -84,35 +87,35 @@ func (f *feed) restart(last uint64) {
 		wake(waiters, nil)
 	}
 	f.recent = nil
-	f.move(last)
+	f.advance(last)
 }
 
-func (f *feed) move(last uint64) {
-	close(f.moved)
-	f.last, f.placed, f.moved = last, true, make(chan struct{})
+func (f *feed) advance(last uint64) {
+	close(f.changed)
+	f.last, f.started, f.changed = last, true, make(chan struct{})
 }
 
-// after returns the events after one, and a channel that is closed when there may be more. With behind set, those
-// events are in the store alone.
-func (f *feed) after(seq uint64) (events []Event, behind bool, moved <-chan struct{}) {
+// after returns the events after seq, and a channel that is closed when there may be more. If behind is true, the feed no
+// longer has those events and the caller must read them from the store.
+func (f *feed) after(seq uint64) (events []Event, behind bool, changed <-chan struct{}) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if !f.placed || seq >= f.last {
-		return nil, false, f.moved
+	if !f.started || seq >= f.last {
+		return nil, false, f.changed
 	}
 	if missed := f.last - seq; missed <= uint64(len(f.recent)) {
-		return f.recent[uint64(len(f.recent))-missed:], false, f.moved
+		return f.recent[uint64(len(f.recent))-missed:], false, f.changed
 	}
-	return nil, true, f.moved
+	return nil, true, f.changed
 }
 
 // follow reads the event log for the whole replica.
-func (d *Service) follow(ctx context.Context) {
-	defer close(d.feed.stopped)
-	announced := d.Store.Watch(ctx, EventLog)
+func (s *Service) follow(ctx context.Context) {
+	defer close(s.feed.stopped)
+	announced := s.Store.Watch(ctx, EventLog)
 	for {
 		var retry <-chan time.Time
-		if d.catchUp(ctx) != nil {
+		if err := s.catchUp(ctx); err != nil {
 			retry = time.After(250 * time.Millisecond)
 		}
 		select {
@@ -124,27 +127,29 @@ func (d *Service) follow(ctx context.Context) {
 	}
 }
 
-// catchUp publishes the events that the feed has not had. Only follow calls it, so it reads the feed's place unlocked.
-func (d *Service) catchUp(ctx context.Context) error {
+// catchUp publishes the events that the feed has not seen yet. It reads the feed's position without the lock, which is safe
+// because only its own goroutine changes that position.
+func (s *Service) catchUp(ctx context.Context) error {
 	const batch = 256
-	f := d.feed
-	for f.placed {
-		events, err := d.Events(ctx, f.last, batch)
+	f := s.feed
+	for f.started {
+		events, err := s.Events(ctx, f.last, batch)
 		if err != nil {
 			return err
 		}
 		if len(events) == 0 || events[0].Seq != f.last+1 {
 			break
 		}
-		if f.publish(events); len(events) < batch {
+		f.publish(events)
+		if len(events) < batch {
 			return nil
 		}
 	}
 	// The feed is new or up to date, or the store has trimmed or lost what it was following.
-	extent, err := d.Store.Extent(ctx, store.State, EventLog)
-	if err == nil && (!f.placed || f.last > extent.Last || f.last < extent.Trimmed) {
+	extent, err := s.Store.Extent(ctx, store.State, EventLog)
+	if err == nil && (!f.started || f.last > extent.Last || f.last < extent.Trimmed) {
 		if f.last > extent.Last {
-			f.losses.Add(1)
+			f.resets.Add(1)
 		}
 		f.restart(extent.Last)
 	}

@@ -19,11 +19,11 @@ const (
 )
 
 // List returns a page of the approvals that the viewer may see, newest first.
-func (d *Service) List(ctx context.Context, v *Viewer, req *pdpv1.ListApprovalsRequest) (*pdpv1.ListApprovalsResponse, error) {
+func (s *Service) List(ctx context.Context, v *Viewer, req *pdpv1.ListApprovalsRequest) (*pdpv1.ListApprovalsResponse, error) {
 	cursor := req.GetPageToken()
-	p := page{Service: d, viewer: v, state: req.GetState(), size: cmp.Or(int(req.GetPageSize()), defaultPageSize), cursor: cursor}
+	p := page{Service: s, viewer: v, state: req.GetState(), size: cmp.Or(int(req.GetPageSize()), defaultPageSize), cursor: cursor}
 	for scanned := 0; scanned < maxScanned && !p.full; {
-		// One more than is wanted tells whether there is a next page. Each round that falls short asks for more.
+		// Reading one extra entry shows whether there is a next page. Each round that does not fill the page reads more.
 		want := min(p.size-len(p.approvals)+1+scanned, 1001)
 		members, err := p.next(ctx, want)
 		if err == nil {
@@ -47,13 +47,13 @@ type page struct {
 	size   int
 
 	approvals []*pdpv1.Approval
-	// cursor is the last member dealt with, and full says that the one after it did not fit.
+	// cursor is the last index entry handled, and full says that the next one did not fit on the page.
 	cursor string
 	full   bool
 	bytes  int
 }
 
-// next returns the newest members before the cursor, from all the indexes that can hold something for the viewer.
+// next returns the newest index entries before the cursor, from every index that may list an approval for the viewer.
 func (p *page) next(ctx context.Context, limit int) ([]string, error) {
 	states := []State{p.state}
 	switch p.state {
@@ -81,7 +81,7 @@ func (p *page) next(ctx context.Context, limit int) ([]string, error) {
 	return members[:min(len(members), limit)], nil
 }
 
-// take adds those of the members that belong on the page, while there is room.
+// take adds to the page the approvals that the viewer may see and that match the filter, until the page is full.
 func (p *page) take(ctx context.Context, members []string) error {
 	if len(members) == 0 {
 		return nil
@@ -93,7 +93,7 @@ func (p *page) take(ctx context.Context, members []string) error {
 	now := p.Now()
 	var likely []*Record
 	for i, r := range records {
-		if p.viewer.maySee(r) && (p.state == pdpv1.ApprovalState_APPROVAL_STATE_UNSPECIFIED || p.State(r, now) == p.state) {
+		if p.viewer.mightSee(r) && (p.state == pdpv1.ApprovalState_APPROVAL_STATE_UNSPECIFIED || p.State(r, now) == p.state) {
 			if len(p.approvals)+len(likely) == p.size || p.bytes > 0 && p.bytes+r.Size > maxPageBytes {
 				p.full = true
 				break
@@ -102,15 +102,15 @@ func (p *page) take(ctx context.Context, members []string) error {
 		}
 		p.cursor = members[i]
 	}
-	held, err := p.readValues(ctx, likely...)
+	objects, err := p.readValues(ctx, likely...)
 	if err != nil {
 		return err
 	}
 	for i, r := range likely {
-		if a := p.view(p.viewer, r, held[i], now); a != nil {
+		if a := p.view(p.viewer, r, objects[i], now); a != nil {
 			p.approvals = append(p.approvals, a)
 		} else if p.bytes < maxPageBytes/2 {
-			p.full = false // A condition has made room.
+			p.full = false // An approver condition hid this one, which leaves room for another.
 		}
 	}
 	return nil

@@ -8,11 +8,12 @@ import (
 	"github.com/agentpdp/agentpdp/internal/store"
 )
 
-// Record is an approval as it is stored, less the request's objects. One that has been read is shared, and not changed.
+// Record is a stored approval, without the request's data and arguments. Records are shared once read, so copy one to change
+// it.
 type Record struct {
 	Token   string `json:"token"`
 	Binding string `json:"binding"`
-	// State is as of the latest change. Service.State says where it stands now.
+	// State is the state at the latest change. Service.State gives the current one.
 	State      State  `json:"state"`
 	Key        string `json:"key"`
 	Tenant     string `json:"tenant,omitempty"`
@@ -26,21 +27,21 @@ type Record struct {
 	Created  time.Time `json:"created"`
 	Expires  time.Time `json:"expires"`
 	Ended    time.Time `json:"ended,omitzero"`
-	// Size is that of the stored objects, in bytes.
+	// Size is the size of the stored request objects, in bytes.
 	Size int `json:"size"`
 
 	version store.Version
-	// change is the one that write was last given.
+	// change is the change that writeTx last recorded.
 	change Change
 }
 
-// Agent is one in the call.
+// Agent is one of the agents in the call.
 type Agent struct {
 	ID   string `json:"id"`
 	Kind string `json:"kind,omitempty"`
 }
 
-// Rule is an approval rule as it was when it asked.
+// Rule is a copy of an approval rule, made when the approval was opened.
 type Rule struct {
 	ID          string           `json:"id"`
 	Fingerprint string           `json:"fingerprint"`
@@ -61,8 +62,8 @@ type Verdict struct {
 }
 
 const (
-	// keptFor is how long an approval and its values outlast its end.
-	keptFor = 7 * 24 * time.Hour
+	// retention is how long an approval and its values are kept after it ends.
+	retention = 7 * 24 * time.Hour
 	// dueIndex holds each approval under the time of its expiry or, once it has ended, of its deletion.
 	dueIndex = "approvals-due"
 )
@@ -96,14 +97,14 @@ func (r *Record) pendingIndex() string {
 	return store.Name("approvals-pending", r.Tenant, r.Subject, r.Actor())
 }
 
-// members returns all the places that r has in indexes.
-func (r *Record) members() []store.Member {
+// indexEntries returns every index entry that r has in its stored state.
+func (r *Record) indexEntries() []store.Member {
 	if r == nil {
 		return nil
 	}
 	due := r.Expires
-	if !live(r.State) {
-		due = r.Ended.Add(keptFor)
+	if !isLive(r.State) {
+		due = r.Ended.Add(retention)
 	}
 	members := []store.Member{{Index: dueIndex, Value: store.Stamp(due) + r.Token}}
 	if r.State == Pending {
@@ -115,8 +116,8 @@ func (r *Record) members() []store.Member {
 	return members
 }
 
-// serves reports whether each of the rules is one that r recorded, unchanged.
-func (r *Record) serves(rules []*policy.Rule) bool {
+// coversRules reports whether r was opened under every one of these rules, and none of them has changed since.
+func (r *Record) coversRules(rules []*policy.Rule) bool {
 	for _, rule := range rules {
 		if !slices.ContainsFunc(r.Rules, func(recorded Rule) bool { return recorded.Fingerprint == rule.Fingerprint }) {
 			return false
@@ -125,10 +126,10 @@ func (r *Record) serves(rules []*policy.Rule) bool {
 	return true
 }
 
-// State returns where r stands at a time. Expiry and revocations are judged here, whatever was stored.
-func (d *Service) State(r *Record, now time.Time) State {
+// State returns r's state at a given time. It takes expiry and revoked approvers into account, which the stored state may not.
+func (s *Service) State(r *Record, now time.Time) State {
 	switch {
-	case !live(r.State):
+	case !isLive(r.State):
 		return r.State
 	case !now.Before(r.Expires):
 		return Expired
@@ -136,7 +137,7 @@ func (d *Service) State(r *Record, now time.Time) State {
 		return Pending
 	}
 	for _, rule := range r.Rules {
-		if d.count(r, rule.ID) < max(rule.Approvers.Quorum, 1) {
+		if s.approvalCount(r, rule.ID) < max(rule.Approvers.Quorum, 1) {
 			return Pending
 		}
 	}
@@ -144,27 +145,28 @@ func (d *Service) State(r *Record, now time.Time) State {
 }
 
 // Approvers returns the people whose approval counts.
-func (d *Service) Approvers(r *Record) []string {
+func (s *Service) Approvers(r *Record) []string {
 	var people []string
 	for _, v := range r.Verdicts {
-		if d.counts(r, v) {
+		if s.isValidApproval(r, v) {
 			people = append(people, v.Approver)
 		}
 	}
 	return people
 }
 
-func (d *Service) count(r *Record, rule string) int {
+func (s *Service) approvalCount(r *Record, rule string) int {
 	count := 0
 	for _, v := range r.Verdicts {
-		if slices.Contains(v.Rules, rule) && d.counts(r, v) {
+		if slices.Contains(v.Rules, rule) && s.isValidApproval(r, v) {
 			count++
 		}
 	}
 	return count
 }
 
-// counts leaves the past alone: a person revoked after an approval ended had still approved it.
-func (d *Service) counts(r *Record, v Verdict) bool {
-	return v.Approves && (!live(r.State) || !d.Revoked(r.Tenant, v.Approver))
+// isValidApproval reports whether a verdict counts towards a quorum. Revoking a person cancels their verdicts on live
+// approvals, but not on those that have already ended.
+func (s *Service) isValidApproval(r *Record, v Verdict) bool {
+	return v.Approves && (!isLive(r.State) || !s.Revoked(r.Tenant, v.Approver))
 }

@@ -17,14 +17,15 @@ import (
 // MaxPending is the most approvals that one subject and agent can have pending.
 const MaxPending = 100
 
-// Standing is what step 12 finds for a request. With neither Denial nor Record, an approval has yet to be opened.
+// Standing is the result of looking up the approval for a request. If it has neither Denial nor Record, an approval must be
+// opened.
 type Standing struct {
 	Denial []*pdpv1.Reason
-	// Record is the approval that serves the request, and State is Pending or Approved.
+	// Record is the approval for the request, and State is Pending or Approved.
 	Record *Record
 	State  State
 
-	// pointers are the bindings' records as they were read. Open requires that none has changed.
+	// pointers are the versions of the binding pointers that Existing read. Open requires that none has changed.
 	pointers []store.Check
 }
 
@@ -36,31 +37,32 @@ func denied(code pdpv1.ReasonCode, message string) Standing {
 	return Standing{Denial: decide.Because(code, message)}
 }
 
-// Redeemable judges the token that came with a request.
-func (d *Service) Redeemable(ctx context.Context, ask *Ask, token string, now time.Time) (Standing, error) {
-	r, err := d.readOne(ctx, token)
+// Redeemable checks that the token names a live approval for this request. It changes nothing.
+func (s *Service) Redeemable(ctx context.Context, ask *Ask, token string, now time.Time) (Standing, error) {
+	r, err := s.readOne(ctx, token)
 	switch {
 	case err != nil:
 		return Standing{}, err
 	case r == nil:
 		return denied(pdpv1.ReasonCode_REASON_CODE_APPROVAL_UNKNOWN, "No approval has this token."), nil
-	case !slices.Contains(d.Bindings(ask), r.Binding):
-		// Under a secret that has been dropped, the right request would not match either.
-		if _, err := d.readValues(ctx, r); err != nil {
+	case !slices.Contains(s.Bindings(ask), r.Binding):
+		// If the approval's secret has been removed, even the right request does not match. Reading its values
+		// fails in that case, so the caller gets an error and not a misleading denial.
+		if _, err := s.readValues(ctx, r); err != nil {
 			return Standing{}, err
 		}
 		return denied(pdpv1.ReasonCode_REASON_CODE_APPROVAL_MISMATCH, "The approval is for another request."), nil
 	}
-	switch state := d.State(r, now); {
+	switch state := s.State(r, now); {
 	case state == Rejected:
 		return rejected(), nil
 	case state == Expired:
 		return denied(pdpv1.ReasonCode_REASON_CODE_APPROVAL_EXPIRED, "The approval has expired."), nil
 	case state == Cancelled:
 		return denied(pdpv1.ReasonCode_REASON_CODE_APPROVAL_CANCELLED, "The approval was cancelled."), nil
-	case !live(state):
+	case !isLive(state):
 		return denied(pdpv1.ReasonCode_REASON_CODE_APPROVAL_USED, "The approval has been used."), nil
-	case !r.serves(ask.Result.Approvals):
+	case !r.coversRules(ask.Result.Approvals):
 		return denied(pdpv1.ReasonCode_REASON_CODE_APPROVAL_MISMATCH, "Other rules now ask for approval than those that it records."), nil
 	default:
 		return Standing{Record: r, State: state}, nil
@@ -72,12 +74,12 @@ func rejected() Standing {
 }
 
 // Existing looks for the approval of a request that came with no token.
-func (d *Service) Existing(ctx context.Context, ask *Ask, now time.Time) (Standing, error) {
+func (s *Service) Existing(ctx context.Context, ask *Ask, now time.Time) (Standing, error) {
 	var keys []string
-	for _, binding := range d.Bindings(ask) {
+	for _, binding := range s.Bindings(ask) {
 		keys = append(keys, bindingKey(binding))
 	}
-	pointers, err := d.Store.Get(ctx, store.State, keys...)
+	pointers, err := s.Store.Get(ctx, store.State, keys...)
 	if err != nil {
 		return Standing{}, fmt.Errorf("look for an approval: %w", err)
 	}
@@ -91,27 +93,27 @@ func (d *Service) Existing(ctx context.Context, ask *Ask, now time.Time) (Standi
 		if err := store.Decode(stored.Value, &to); err != nil {
 			return Standing{}, fmt.Errorf("look for an approval: %w", err)
 		}
-		r, err := d.readOne(ctx, to.Token)
+		r, err := s.readOne(ctx, to.Token)
 		if err != nil {
 			return Standing{}, err
 		}
 		if r == nil {
 			continue
 		}
-		if state := d.State(r, now); state == Rejected && now.Before(r.Expires) {
+		if state := s.State(r, now); state == Rejected && now.Before(r.Expires) {
 			return rejected(), nil
-		} else if live(state) && r.serves(ask.Result.Approvals) {
+		} else if isLive(state) && r.coversRules(ask.Result.Approvals) {
 			standing.Record, standing.State = r, state
 		}
 	}
 	return standing, nil
 }
 
-// Open returns a new approval and the commit that stores it, which fails with store.ErrConflict if another has been
-// opened since Existing gave standing, and with store.ErrFull past MaxPending.
-func (d *Service) Open(ask *Ask, standing Standing, now time.Time) (*Record, store.Tx, error) {
+// Open returns a new approval and the transaction that stores it. The transaction fails with store.ErrConflict if another
+// approval was opened since Existing returned standing, and with store.ErrFull if MaxPending are already pending.
+func (s *Service) Open(ask *Ask, standing Standing, now time.Time) (*Record, store.Tx, error) {
 	r := &Record{
-		Token: "apr_" + strings.ToLower(rand.Text()), Binding: d.Bindings(ask)[0], State: Pending, Key: ask.Key,
+		Token: "apr_" + strings.ToLower(rand.Text()), Binding: s.Bindings(ask)[0], State: Pending, Key: ask.Key,
 		Tenant: ask.Subject.GetTenant(), Subject: ask.Subject.GetId(), Permission: ask.Permission, Created: now.UTC(),
 	}
 	if !ask.Result.Permission.Resource.SensitiveID() {
@@ -132,34 +134,34 @@ func (d *Service) Open(ask *Ask, standing Standing, now time.Time) (*Record, sto
 	}
 	r.Expires = r.Created.Add(ttl)
 
-	values, err := d.seal(r.Token, ask)
+	values, err := s.seal(r.Token, ask)
 	if err != nil {
 		return nil, store.Tx{}, err
 	}
 	r.Size = len(values)
-	tx, err := d.write(nil, r, Asked)
+	tx, err := s.writeTx(nil, r, Asked)
 	if err != nil {
 		return nil, store.Tx{}, err
 	}
 	tx.Checks = append(tx.Checks, standing.pointers...)
 	tx.Caps = []store.Cap{{Index: r.pendingIndex(), After: store.Stamp(now.Add(time.Microsecond)), Max: MaxPending}}
-	// The sweeper deletes the values on time. Their TTL is for a store that no replica serves any longer.
-	tx.Puts = append(tx.Puts, store.Put{Key: valuesKey(r.Token), Value: values, TTL: ttl + keptFor})
-	return r, tx, point(&tx, r, now)
+	// The sweeper deletes the values on time. Their TTL removes them even if no replica is running.
+	tx.Puts = append(tx.Puts, store.Put{Key: valuesKey(r.Token), Value: values, TTL: ttl + retention})
+	return r, tx, putPointer(&tx, r, now)
 }
 
-// point makes r the approval that requests with its binding find.
-func point(tx *store.Tx, r *Record, now time.Time) error {
+// putPointer adds to tx the pointer by which a request with the same binding finds r.
+func putPointer(tx *store.Tx, r *Record, now time.Time) error {
 	const skew = time.Minute
 	value, err := store.Encode(pointer{Token: r.Token})
 	tx.Puts = append(tx.Puts, store.Put{Key: bindingKey(r.Binding), Value: value, TTL: r.Expires.Sub(now) + skew})
 	return err
 }
 
-// Spend returns an approved record as used, and the commit that makes it so. Of racing commits one succeeds, and the
-// rest fail with store.ErrConflict.
-func (d *Service) Spend(r *Record, now time.Time) (*Record, store.Tx, error) {
+// Spend returns a copy of an approved record that is marked as used, and the transaction that stores it. If several such
+// transactions race, exactly one succeeds and the rest fail with store.ErrConflict.
+func (s *Service) Spend(r *Record, now time.Time) (*Record, store.Tx, error) {
 	spent := *r
-	spent.Verdicts = slices.DeleteFunc(slices.Clone(r.Verdicts), func(v Verdict) bool { return !d.counts(r, v) })
-	return d.end(&spent, Used, Spent, now)
+	spent.Verdicts = slices.DeleteFunc(slices.Clone(r.Verdicts), func(v Verdict) bool { return !s.isValidApproval(r, v) })
+	return s.endTx(&spent, Used, Spent, now)
 }

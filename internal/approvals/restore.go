@@ -10,33 +10,33 @@ import (
 	"github.com/agentpdp/agentpdp/internal/store"
 )
 
-// CancelAll cancels every approval that is stored as pending or approved, and counts them. In a store that has been
-// restored, any of them may since have been spent or rejected. It misses those that are opened meanwhile.
-func (d *Service) CancelAll(ctx context.Context, by *identity.Caller) (int, error) {
+// CancelAll cancels every pending or approved approval, and returns how many there were. It is for a store restored from a
+// backup, where any of them may have been used or rejected since. It misses approvals opened while it runs.
+func (s *Service) CancelAll(ctx context.Context, by *identity.Caller) (int, error) {
 	cancelled := 0
 	for after := ""; ; {
-		due, err := d.Store.Members(ctx, store.State, store.Range{Index: dueIndex, After: after, Limit: sweepBatch})
+		due, err := s.Store.Members(ctx, store.State, store.Range{Index: dueIndex, After: after, Limit: sweepBatch})
 		if err != nil || len(due[0]) == 0 {
 			return cancelled, err
 		}
 		after = due[0][len(due[0])-1]
-		records, err := d.read(ctx, tokensOf(due[0])...)
+		records, err := s.read(ctx, tokensOf(due[0])...)
 		if err != nil {
 			return 0, err
 		}
-		// Commits made together share a sync.
+		// Concurrent commits share one sync to disk.
 		var committing errgroup.Group
 		for _, found := range records {
-			if found == nil || !live(found.State) {
+			if found == nil || !isLive(found.State) {
 				continue
 			}
 			cancelled++
 			committing.Go(func() error {
-				_, err := d.update(ctx, by, found.Token, func(r *Record) (*Record, store.Tx, error) {
-					if r == nil || !live(r.State) {
+				_, err := s.update(ctx, by, found.Token, func(r *Record) (*Record, store.Tx, error) {
+					if r == nil || !isLive(r.State) {
 						return r, store.Tx{}, nil
 					}
-					return d.end(r, Cancelled, Withdrawn, d.Now())
+					return s.endTx(r, Cancelled, Withdrawn, s.Now())
 				})
 				return err
 			})

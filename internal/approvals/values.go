@@ -19,7 +19,7 @@ type sealed struct {
 	Masked []byte `json:"masked,omitempty"`
 }
 
-func (d *Service) seal(token string, ask *Ask) ([]byte, error) {
+func (s *Service) seal(token string, ask *Ask) ([]byte, error) {
 	jsonvalue.OpenAll(ask.Arguments, ask.Call)
 	var failure error
 	encrypt := func(name string, req *pdpv1.DecideRequest) []byte {
@@ -27,23 +27,23 @@ func (d *Service) seal(token string, ask *Ask) ([]byte, error) {
 		if err != nil {
 			failure = fmt.Errorf("encode an approval's values: %w", err)
 		}
-		return d.box.Seal(name, plain)
+		return s.box.Seal(name, plain)
 	}
-	s := sealed{Whole: encrypt(token, &pdpv1.DecideRequest{
+	parts := sealed{Whole: encrypt(token, &pdpv1.DecideRequest{
 		Subject: ask.Subject, Data: ask.Data, Arguments: ask.Arguments, Context: ask.Context, Call: ask.Call,
 	})}
 	permission := ask.Result.Permission
 	masked := &pdpv1.DecideRequest{
-		Data: permission.Resource.Shape.Mask(ask.Data, d.masks.Sum), Arguments: permission.Arguments.Shape.Mask(ask.Arguments, d.masks.Sum),
+		Data: permission.Resource.Shape.Mask(ask.Data, s.masks.Sum), Arguments: permission.Arguments.Shape.Mask(ask.Arguments, s.masks.Sum),
 	}
 	if masked.GetData() != ask.Data || masked.GetArguments() != ask.Arguments {
-		// This has no call: that can repeat the arguments, in a form that no schema describes.
-		s.Masked = encrypt(token+" masked", masked)
+		// The masked copy leaves out the call, which can repeat the arguments in a form that no schema describes.
+		parts.Masked = encrypt(token+" masked", masked)
 	}
 	if failure != nil {
 		return nil, failure
 	}
-	return store.Encode(s)
+	return store.Encode(parts)
 }
 
 // values is a request's objects, decrypted. Both parts are nil once they have been deleted.
@@ -51,8 +51,8 @@ type values struct {
 	whole, masked *pdpv1.DecideRequest
 }
 
-// readValues returns those of each record.
-func (d *Service) readValues(ctx context.Context, records ...*Record) ([]values, error) {
+// readValues reads and decrypts the request objects of each record.
+func (s *Service) readValues(ctx context.Context, records ...*Record) ([]values, error) {
 	if len(records) == 0 {
 		return nil, nil
 	}
@@ -60,11 +60,11 @@ func (d *Service) readValues(ctx context.Context, records ...*Record) ([]values,
 	for i, r := range records {
 		keys[i] = valuesKey(r.Token)
 	}
-	stored, err := d.Store.Get(ctx, store.State, keys...)
+	stored, err := s.Store.Get(ctx, store.State, keys...)
 	all := make([]values, len(records))
 	for i := 0; err == nil && i < len(all); i++ {
 		if stored[i].Version != 0 {
-			all[i], err = d.unseal(records[i].Token, stored[i].Value)
+			all[i], err = s.unseal(records[i].Token, stored[i].Value)
 		}
 	}
 	if err != nil {
@@ -73,21 +73,23 @@ func (d *Service) readValues(ctx context.Context, records ...*Record) ([]values,
 	return all, nil
 }
 
-func (d *Service) unseal(token string, stored []byte) (v values, err error) {
+func (s *Service) unseal(token string, stored []byte) (v values, err error) {
 	decrypt := func(name string, ciphertext []byte) (*pdpv1.DecideRequest, error) {
-		plain, err := d.box.Open(name, ciphertext)
+		plain, err := s.box.Open(name, ciphertext)
 		if err != nil {
 			return nil, err
 		}
 		req := &pdpv1.DecideRequest{}
 		return req, proto.Unmarshal(plain, req) // UnmarshalVT would drop the digits of a long number.
 	}
-	var s sealed
-	if err = store.Decode(stored, &s); err == nil {
-		v.whole, err = decrypt(token, s.Whole)
+	var parts sealed
+	if err := store.Decode(stored, &parts); err != nil {
+		return values{}, err
 	}
-	if v.masked = v.whole; err == nil && len(s.Masked) > 0 {
-		v.masked, err = decrypt(token+" masked", s.Masked)
+	v.whole, err = decrypt(token, parts.Whole)
+	v.masked = v.whole
+	if err == nil && len(parts.Masked) > 0 {
+		v.masked, err = decrypt(token+" masked", parts.Masked)
 	}
 	return v, err
 }

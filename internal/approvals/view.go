@@ -16,14 +16,14 @@ func notFound() error {
 	return fault.NotFound.Errorf("there is no approval with this token that you may see")
 }
 
-// Summary returns what a decision says of an approval.
-func (d *Service) Summary(r *Record, state State) *pdpv1.Approval {
-	return &pdpv1.Approval{Token: r.Token, State: state, Rules: r.RuleIDs(), ExpiresAt: timestamppb.New(r.Expires), Url: d.URL(r.Token)}
+// Summary returns the fields of an approval that a decision includes.
+func (s *Service) Summary(r *Record, state State) *pdpv1.Approval {
+	return &pdpv1.Approval{Token: r.Token, State: state, Rules: r.RuleIDs(), ExpiresAt: timestamppb.New(r.Expires), Url: s.URL(r.Token)}
 }
 
 // Describe returns all of an approval but the request's objects.
-func (d *Service) Describe(r *Record, now time.Time) *pdpv1.Approval {
-	a := d.Summary(r, d.State(r, now))
+func (s *Service) Describe(r *Record, now time.Time) *pdpv1.Approval {
+	a := s.Summary(r, s.State(r, now))
 	a.Subject, a.Permission, a.Key = &pdpv1.Subject{Id: r.Subject, Tenant: r.Tenant}, r.Permission, r.Key
 	a.Actor, a.Chain = r.actors()
 	a.CreatedAt = timestamppb.New(r.Created)
@@ -34,7 +34,7 @@ func (d *Service) Describe(r *Record, now time.Time) *pdpv1.Approval {
 	}
 	for _, rule := range r.Rules {
 		a.Requirements = append(a.Requirements, &pdpv1.Requirement{
-			Rule: rule.ID, Message: rule.Message, Quorum: int32(rule.Approvers.Quorum), Approved: int32(d.count(r, rule.ID)),
+			Rule: rule.ID, Message: rule.Message, Quorum: int32(rule.Approvers.Quorum), Approved: int32(s.approvalCount(r, rule.ID)),
 		})
 	}
 	for _, v := range r.Verdicts {
@@ -49,84 +49,85 @@ func (d *Service) Describe(r *Record, now time.Time) *pdpv1.Approval {
 	return a
 }
 
-// view returns r as the viewer may see it, or nil.
-func (d *Service) view(v *Viewer, r *Record, held values, now time.Time) *pdpv1.Approval {
-	eligible := len(v.eligibleUnder(r, held.whole, now)) > 0
-	if !eligible && !v.observes(r) {
+// view returns as much of r as the viewer may see, or nil if they may not see it.
+func (s *Service) view(v *Viewer, r *Record, objects values, now time.Time) *pdpv1.Approval {
+	eligible := len(v.eligibleRules(r, objects.whole, now)) > 0
+	if !eligible && !v.isObserver(r) {
 		return nil
 	}
-	a, shown := d.Describe(r, now), held.masked
+	a, shown := s.Describe(r, now), objects.masked
 	if eligible {
-		a.Eligible, shown = true, held.whole
+		a.Eligible, shown = true, objects.whole
 	}
-	if a.GetEndedAt() == nil || now.Before(a.GetEndedAt().AsTime().Add(keptFor)) {
+	if a.GetEndedAt() == nil || now.Before(a.GetEndedAt().AsTime().Add(retention)) {
 		a.Data, a.Arguments, a.Call = shown.GetData(), jsonvalue.Spelt(shown.GetArguments()), jsonvalue.Spelt(shown.GetCall())
 	}
 	return a
 }
 
-// visible returns r's values, or notFound unless the viewer may see it.
-func (d *Service) visible(ctx context.Context, v *Viewer, r *Record) (values, error) {
-	if !v.maySee(r) {
+// readIfVisible returns r's request objects, or a not-found error if the viewer may not see r.
+func (s *Service) readIfVisible(ctx context.Context, v *Viewer, r *Record) (values, error) {
+	if !v.mightSee(r) {
 		return values{}, notFound()
 	}
-	held, err := d.readValues(ctx, r)
+	objects, err := s.readValues(ctx, r)
 	if err != nil {
 		return values{}, err
 	}
-	if !v.observes(r) && len(v.eligibleUnder(r, held[0].whole, d.Now())) == 0 {
+	if !v.isObserver(r) && len(v.eligibleRules(r, objects[0].whole, s.Now())) == 0 {
 		return values{}, notFound()
 	}
-	return held[0], nil
+	return objects[0], nil
 }
 
-// Get returns an approval: at once unless it is pending, and otherwise when it no longer is or wait has passed. While it
-// waits it costs the store nothing.
-func (d *Service) Get(ctx context.Context, v *Viewer, token string, wait time.Duration) (*pdpv1.Approval, error) {
-	w, leave := d.feed.await(token)
-	defer leave()
-	r, err := d.readOne(ctx, token)
+// Get returns an approval. If it is pending, Get first waits up to the given time for that to change, without polling the
+// store.
+func (s *Service) Get(ctx context.Context, v *Viewer, token string, wait time.Duration) (*pdpv1.Approval, error) {
+	w, unsubscribe := s.feed.subscribe(token)
+	defer unsubscribe()
+	r, err := s.readOne(ctx, token)
 	if err != nil {
 		return nil, err
 	}
-	held, err := d.visible(ctx, v, r)
+	objects, err := s.readIfVisible(ctx, v, r)
 	if err != nil {
 		return nil, err
 	}
-	if wait > 0 && d.State(r, d.Now()) == Pending {
+	if wait > 0 && s.State(r, s.Now()) == Pending {
 		const keptWhileWaiting = 4 << 10
 		if r.Size > keptWhileWaiting {
-			held = values{}
+			objects = values{}
 		}
-		if r, err = d.wait(ctx, w, r, wait); err == nil && (r == nil || held.whole == nil) {
-			held, err = d.visible(ctx, v, r)
+		r, err = s.wait(ctx, w, r, wait)
+		if err == nil && (r == nil || objects.whole == nil) {
+			objects, err = s.readIfVisible(ctx, v, r)
 		}
 		if err != nil {
 			return nil, err
 		}
 	}
-	if a := d.view(v, r, held, d.Now()); a != nil {
+	if a := s.view(v, r, objects, s.Now()); a != nil {
 		return a, nil
 	}
 	return nil, notFound()
 }
 
 // wait returns r as it stands once it is no longer pending, or the time is up.
-func (d *Service) wait(ctx context.Context, w *waiter, r *Record, wait time.Duration) (_ *Record, err error) {
-	over := time.NewTimer(min(wait, r.Expires.Sub(d.Now())))
+func (s *Service) wait(ctx context.Context, w *waiter, r *Record, wait time.Duration) (_ *Record, err error) {
+	over := time.NewTimer(min(wait, r.Expires.Sub(s.Now())))
 	defer over.Stop()
-	for token := r.Token; err == nil && r != nil && d.State(r, d.Now()) == Pending; {
+	for token := r.Token; err == nil && r != nil && s.State(r, s.Now()) == Pending; {
 		select {
 		case <-w.signal:
-			// The feed can be behind what was read, and a pending approval changes only by gaining verdicts.
+			// The event may be older than r. It is newer only if the approval has ended or has more verdicts.
 			if latest := w.latest.Load(); latest == nil {
-				r, err = d.readOne(ctx, token)
-			} else if !live(latest.State) || len(latest.Verdicts) > len(r.Verdicts) {
+				r, err = s.readOne(ctx, token)
+			} else if !isLive(latest.State) || len(latest.Verdicts) > len(r.Verdicts) {
 				r = latest
 			}
 		case <-over.C:
 			return r, nil
-		case <-d.feed.stopped:
+		case <-s.feed.stopped:
 			return r, nil
 		case <-ctx.Done():
 			return nil, ctx.Err()

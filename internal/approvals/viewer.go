@@ -11,7 +11,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/store"
 )
 
-// Viewer is a caller as approvals see it, under one policy.
+// Viewer is a caller who wants to see or change approvals, with their roles under one policy.
 type Viewer struct {
 	caller *identity.Caller
 	policy *policy.Policy
@@ -20,7 +20,7 @@ type Viewer struct {
 	roles  *policy.Roles
 }
 
-// NewViewer resolves the caller's roles as a subject's are.
+// NewViewer resolves the caller's roles in the same way as a subject's.
 func NewViewer(p *policy.Policy, caller *identity.Caller) *Viewer {
 	v := &Viewer{caller: caller, policy: p}
 	if person := caller.Person; person != nil {
@@ -30,7 +30,8 @@ func NewViewer(p *policy.Policy, caller *identity.Caller) *Viewer {
 	return v
 }
 
-func (v *Viewer) asked(r *Record) bool {
+// isRequester reports whether the viewer holds the key that opened r.
+func (v *Viewer) isRequester(r *Record) bool {
 	return v.caller.Key != "" && v.caller.Key == r.Key && v.caller.Reaches(r.Tenant)
 }
 
@@ -38,23 +39,23 @@ func (v *Viewer) isSubject(r *Record) bool {
 	return v.person != nil && v.person.GetId() == r.Subject && v.person.GetTenant() == r.Tenant
 }
 
-// observes reports whether the viewer may see r without being an approver.
-func (v *Viewer) observes(r *Record) bool {
-	return v.asked(r) || v.isSubject(r) || v.caller.Has(identity.Audit) && v.caller.Reaches(r.Tenant)
+// isObserver reports whether the viewer may see r without being an approver.
+func (v *Viewer) isObserver(r *Record) bool {
+	return v.isRequester(r) || v.isSubject(r) || v.caller.Has(identity.Audit) && v.caller.Reaches(r.Tenant)
 }
 
-// maySee reports whether r could be visible. Whether it is can depend on its values.
-func (v *Viewer) maySee(r *Record) bool {
-	return r != nil && (v.observes(r) || slices.ContainsFunc(r.Rules, func(rule Rule) bool { return v.named(r, rule.Approvers) }))
+// mightSee reports whether r may be visible to the viewer. The full answer also depends on the approvers' conditions.
+func (v *Viewer) mightSee(r *Record) bool {
+	return r != nil && (v.isObserver(r) || slices.ContainsFunc(r.Rules, func(rule Rule) bool { return v.isListedApprover(r, rule.Approvers) }))
 }
 
-// named is all of eligibility but the condition.
-func (v *Viewer) named(r *Record, a policy.Approvers) bool {
+// isListedApprover reports whether the viewer meets all of a rule's requirements for an approver, apart from its condition.
+func (v *Viewer) isListedApprover(r *Record, a policy.Approvers) bool {
 	id := v.person.GetId()
 	switch {
 	case id == "" || v.person.GetTenant() != r.Tenant:
 		return false
-	case v.asked(r) || slices.ContainsFunc(r.Agents, func(agent Agent) bool { return agent.ID == id }):
+	case v.isRequester(r) || slices.ContainsFunc(r.Agents, func(agent Agent) bool { return agent.ID == id }):
 		// Whoever holds the credential that asked, or goes by the name of an agent in the call, may be that agent.
 		return false
 	case id == r.Subject && !a.Self:
@@ -66,12 +67,12 @@ func (v *Viewer) named(r *Record, a policy.Approvers) bool {
 	}
 }
 
-// eligibleUnder returns the ids of the rules under which the viewer may settle r.
-func (v *Viewer) eligibleUnder(r *Record, asked *pdpv1.DecideRequest, now time.Time) []string {
+// eligibleRules returns the ids of the rules under which the viewer may approve or reject r.
+func (v *Viewer) eligibleRules(r *Record, asked *pdpv1.DecideRequest, now time.Time) []string {
 	var ids []string
 	for _, rule := range r.Rules {
 		when := rule.Approvers.When
-		if v.named(r, rule.Approvers) &&
+		if v.isListedApprover(r, rule.Approvers) &&
 			(when == "" || asked != nil && decide.ApproverPasses(v.policy, when, rule.Listed, v.person, r.request(asked), now)) {
 			ids = append(ids, rule.ID)
 		}
@@ -79,7 +80,7 @@ func (v *Viewer) eligibleUnder(r *Record, asked *pdpv1.DecideRequest, now time.T
 	return ids
 }
 
-// request puts together what was asked, as far as a condition can read it.
+// request rebuilds the parts of the original request that a condition can read.
 func (r *Record) request(asked *pdpv1.DecideRequest) *decide.Request {
 	req := &decide.Request{
 		Subject: asked.GetSubject(), Permission: r.Permission, Data: asked.GetData(), Arguments: asked.GetArguments(), Context: asked.GetContext(),
@@ -119,7 +120,7 @@ const everybody audience = "all"
 
 func ofKey(key string) audience { return audience(store.Name("key", key)) }
 
-// ofTenant is a tenant's auditors, and ofPeople everyone in it.
+// ofTenant is the audience of a tenant's auditors, and ofPeople is that of everyone in the tenant.
 func ofTenant(tenant string) audience { return audience(store.Name("tenant", tenant)) }
 
 func ofPeople(tenant string) audience { return audience(store.Name("people", tenant)) }
@@ -128,13 +129,13 @@ func ofPerson(tenant, id string) audience { return audience(store.Name("person",
 
 func ofRole(tenant, role string) audience { return audience(store.Name("role", tenant, role)) }
 
-// index names the audience's approvals in a state, by the time of asking. Pending and approved ones share an index,
-// as a revocation turns one into the other with no write.
+// index names the index of the audience's approvals in one state, ordered by creation time. Pending and approved approvals
+// share an index, because revoking an approver turns an approved one back to pending without a write.
 func (a audience) index(s State) string {
-	if live(s) {
+	if isLive(s) {
 		return "approvals/live/" + string(a)
 	}
-	return "approvals/" + word(s) + "/" + string(a)
+	return "approvals/" + stateName(s) + "/" + string(a)
 }
 
 func (r *Record) audiences() []audience {
