@@ -86,7 +86,7 @@ func (l *loader) declare(k keyedShape) *schema.Shape {
 	shape.Fields, shape.Required = map[string]*schema.Shape{}, map[string]bool{}
 	maps.Copy(shape.Fields, k.shape.Fields)
 	maps.Copy(shape.Required, k.shape.Required)
-	// Undeclared, they are text. Were an integer id let in as well, 7 would slip past a deny rule on data.id == "7".
+	// Undeclared, they are text. Were an integer id let in as well, 7 would get past a deny rule on data.id == "7".
 	add := func(field string) {
 		declared := cmp.Or(k.shape.Field(field), &schema.Shape{Types: schema.String})
 		if k.shape.Fields[field] == nil && declared.Types&schema.String != 0 {

@@ -56,7 +56,7 @@ const AnyActor = "*"
 // Lists reports whether the agent is among them.
 func (a Actors) Lists(id string) bool { return a[AnyActor] || a[id] }
 
-// Selects reports whether the rule's roles admit a subject who holds these.
+// Selects reports whether the rule's roles match a subject who holds these.
 func (r *Rule) Selects(held *Roles) bool { return r.roles == nil || held.hasAny(r.roles) }
 
 // Approvers says who may approve. An approval keeps a copy, in this JSON form.
@@ -161,7 +161,7 @@ func (l *RuleList) add(r *Rule) {
 	})
 }
 
-// For returns, in policy order, the rules whose roles admit a subject who holds these. It uses the room in buffer.
+// For returns, in policy order, the rules whose roles match a subject who holds these. It uses the room in buffer.
 func (l *RuleList) For(held *Roles, buffer []*Rule) []*Rule {
 	rules := buffer[:0]
 	if l.byRole == nil || len(held.ids) >= len(l.All) {

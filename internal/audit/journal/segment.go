@@ -164,7 +164,7 @@ func (j *Journal) recover() error {
 		if match[3] != format {
 			return fmt.Errorf("%s was written by a newer version of pdp, and has been left as it is", path)
 		}
-		run, _ := hex.DecodeString(match[1])            // The pattern admits only hex.
+		run, _ := hex.DecodeString(match[1])            // The pattern matches only hex.
 		first, _ := strconv.ParseUint(match[2], 16, 64) // Likewise.
 		file, err := os.Open(path)
 		if err != nil {

@@ -35,7 +35,8 @@ func (ps *policies) add(r *pdpv1.AuditRecord) {
 	if int(part.GetIndex()) != len(parts) {
 		return
 	}
-	if parts = append(parts, part); len(parts) < int(part.GetTotal()) {
+	parts = append(parts, part)
+	if len(parts) < int(part.GetTotal()) {
 		ps.arriving[r.GetRun()] = parts
 		return
 	}

@@ -58,7 +58,8 @@ func (r *reader) read(b *chain.Block) (err error) {
 		if err := record.UnmarshalVT(encoded); err != nil {
 			return err
 		}
-		if batch = append(batch, record); len(batch) == batchSize {
+		batch = append(batch, record)
+		if len(batch) == batchSize {
 			r.out <- batch
 			batch = nil
 		}

@@ -74,7 +74,7 @@ type List struct {
 	born       time.Time
 	freshUntil atomic.Int64
 
-	// reading admits one reader of the log, and guards last and restored.
+	// reading lets one goroutine read the log at a time, and guards last and restored.
 	reading chan struct{}
 	last    store.Entry
 	// restored holds the entries that this replica has written back and not yet read again.

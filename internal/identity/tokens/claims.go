@@ -37,7 +37,7 @@ func (t *trusted) read(mediaType string, decoded map[string]any) (*verified, err
 	if e.audiences, hasAudience = m.list(mapAudience, whole); m.err == nil && !hasAudience {
 		return nil, invalid("has no valid audience (aud)")
 	}
-	// RFC 9068's media type settles it; without that, the claims must show it.
+	// RFC 9068's media type decides it; without that, the claims must show it.
 	isAccess := mediaType == accessJWT || mediaType == plainJWT && m.holds(mapAccessToken)
 	if m.err == nil && (!isAccess || claims["at_hash"] != nil || claims["c_hash"] != nil || claims["token_use"].GetStringValue() == "id") {
 		return nil, invalid("looks like an ID token or another kind of JWT, or names no client")

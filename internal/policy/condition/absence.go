@@ -15,7 +15,7 @@ type uses struct{ presence, nullTests, values int }
 
 // isTest reports whether x, which names a place, is has(a.b) or "b" in a.
 func isTest(x ast.Expr) bool {
-	return x.AsSelect().IsTestOnly() || x.AsCall().FunctionName() == ours+operators.In
+	return x.AsSelect().IsTestOnly() || x.AsCall().FunctionName() == internalPrefix+operators.In
 }
 
 // testsPresence reports whether x, which names a place, only asks whether it is there.
@@ -51,7 +51,7 @@ func comparedWithNull(x ast.NavigableExpr) bool {
 // refusePresentNull is for has(a.b) && a.b == null, which never holds, and so would silently switch off a deny rule.
 func (a *analyser) refusePresentNull(x ast.Expr) {
 	args := x.AsCall().Args()
-	if x.AsCall().FunctionName() != operators.LogicalAnd || args[1].AsCall().FunctionName() != ours+operators.Equals {
+	if x.AsCall().FunctionName() != operators.LogicalAnd || args[1].AsCall().FunctionName() != internalPrefix+operators.Equals {
 		return
 	}
 	test, compared := args[0], testedForNull(args[1])

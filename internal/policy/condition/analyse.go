@@ -116,7 +116,7 @@ func (a *analyser) selection(x ast.Expr) (operand ast.Expr, field string, tests,
 	case operators.OptSelect:
 		name, ok := args[1].AsLiteral().(types.String)
 		return args[0], string(name), true, ok
-	case ours + operators.In:
+	case internalPrefix + operators.In:
 		name, ok := args[0].AsLiteral().(types.String)
 		return args[1], string(name), true, ok && keyed(a.typeOf(args[1]))
 	}
@@ -164,11 +164,11 @@ func (a *analyser) locate(x ast.Expr) {
 // compare refuses a comparison that is false whatever the request, as it would silently switch off a deny rule.
 func (a *analyser) compare(x ast.Expr) {
 	name, args := x.AsCall().FunctionName(), x.AsCall().Args()
-	if name != ours+operators.Equals && name != ours+operators.NotEquals && name != ours+operators.In {
+	if name != internalPrefix+operators.Equals && name != internalPrefix+operators.NotEquals && name != internalPrefix+operators.In {
 		return
 	}
 	left, right := a.valueType(args[0]), a.valueType(args[1])
-	if name == ours+operators.In {
+	if name == internalPrefix+operators.In {
 		switch {
 		case keyed(right):
 			right = types.StringType
@@ -254,9 +254,9 @@ func (a *analyser) escapes(x, parent ast.Expr, object spot) bool {
 	switch args := parent.AsCall().Args(); parent.AsCall().FunctionName() {
 	case "size", "hasValue":
 		return false
-	case ours + operators.Equals, ours + operators.NotEquals:
+	case internalPrefix + operators.Equals, internalPrefix + operators.NotEquals:
 		return args[0].AsLiteral() != types.NullValue && args[1].AsLiteral() != types.NullValue
-	case ours + operators.In:
+	case internalPrefix + operators.In:
 		return args[0].ID() == x.ID() || a.typeOf(x).Kind() != types.MapKind
 	}
 	return true

@@ -144,7 +144,7 @@ type provider struct {
 func typeName(text string) string { return "<" + text + ">" }
 
 func (p *provider) FindStructType(name string) (*types.Type, bool) {
-	if _, ours := p.objects[name]; ours {
+	if _, declared := p.objects[name]; declared {
 		return types.NewTypeTypeWithParam(types.NewObjectType(name)), true
 	}
 	return p.Provider.FindStructType(name)
@@ -152,7 +152,7 @@ func (p *provider) FindStructType(name string) (*types.Type, bool) {
 
 // FindStructFieldType finds every field. The analyser reports the undeclared ones, with better words than CEL has.
 func (p *provider) FindStructFieldType(name, field string) (*types.FieldType, bool) {
-	if object, ours := p.objects[name]; ours {
+	if object, declared := p.objects[name]; declared {
 		return &types.FieldType{Type: p.typeOf(object.field(field), 0)}, true
 	}
 	return p.Provider.FindStructFieldType(name, field)

@@ -29,11 +29,11 @@ func (a *analyser) doubt(x ast.NavigableExpr) {
 	a.checkPattern(x)
 	a.checkLocalPart(x)
 	switch args := x.AsCall().Args(); x.AsCall().FunctionName() {
-	case ours + operators.Equals, ours + operators.NotEquals:
+	case internalPrefix + operators.Equals, internalPrefix + operators.NotEquals:
 		a.doubtEqual(args[0], args[1], a.missedMatch(x))
 		a.doubtEqual(args[1], args[0], a.missedMatch(x))
 		a.doubtBothEmpty(args[0], args[1])
-	case ours + operators.In:
+	case internalPrefix + operators.In:
 		report := a.missedMatch(x)
 		for _, item := range args[1].AsList().Elements() {
 			a.doubtEqual(args[0], item, report)

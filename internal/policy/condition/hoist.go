@@ -88,7 +88,7 @@ func (h *hoister) hoistFrom(loop ast.Expr) {
 	}
 	find(loop.AsComprehension().LoopStep(), namesBoundBy(loop))
 	for _, part := range parts {
-		name, value := ours+strconv.FormatInt(part.ID(), 10), h.detach(part)
+		name, value := internalPrefix+strconv.FormatInt(part.ID(), 10), h.detach(part)
 		part.SetKindCase(h.build.NewIdent(part.ID(), name))
 		loop.SetKindCase(h.build.NewComprehension(loop.ID(), h.build.NewList(h.newID(), nil, nil), "#unused", name, value,
 			h.build.NewLiteral(h.newID(), types.False), h.build.NewIdent(h.newID(), name), h.detach(loop)))

@@ -8,7 +8,7 @@ import (
 	"cel.dev/cel-go/common/types/traits"
 )
 
-const indexCall = ours + "index"
+const indexCall = internalPrefix + "index"
 
 // indexedList is a list of texts and numbers that is searched in constant time.
 type indexedList struct {

@@ -37,8 +37,8 @@ const (
 
 var objectVariables = []string{Subject, Actor, Approver, Data, Arguments, Context}
 
-// ours prefixes an operator to name our stand-in for it, which no source text can spell.
-const ours = "@pdp"
+// internalPrefix starts the name of our replacement for an operator. No source text can spell such a name.
+const internalPrefix = "@pdp"
 
 var comparisons = map[string]bool{operators.Equals: true, operators.NotEquals: true, operators.In: true}
 
@@ -76,9 +76,9 @@ func finite(value ref.Val) ref.Val {
 // unbounded are the functions, besides arithmetic, whose result must pass through finite.
 var unbounded = map[string]bool{"double": true, "math.sqrt": true}
 
-const finiteCall = ours + "finite"
+const finiteCall = internalPrefix + "finite"
 
-const spellCall = ours + "spell"
+const spellCall = internalPrefix + "spell"
 
 // spell gives a decimal's text as JSON has it. CEL writes 1234567 as 1.234567e+06, which equals nobody's id, so a deny
 // rule on string(data.ownerId) == subject.id would pass.
@@ -105,14 +105,14 @@ var language = sync.OnceValue(func() *cel.Env {
 		cel.Function(spellCall, cel.Overload(spellCall, dyns[:1], cel.DynType, cel.UnaryBinding(spell))),
 	}
 	for op := range comparisons {
-		options = append(options, cel.Function(ours+op, cel.Overload(ours+op, dyns, cel.BoolType)))
+		options = append(options, cel.Function(internalPrefix+op, cel.Overload(internalPrefix+op, dyns, cel.BoolType)))
 	}
 	for op, operate := range arithmetic {
 		options = append(options,
 			cel.Function(op,
 				cel.Overload(op+"int_double", []*cel.Type{cel.IntType, cel.DoubleType}, cel.DoubleType),
 				cel.Overload(op+"double_int", []*cel.Type{cel.DoubleType, cel.IntType}, cel.DoubleType)),
-			cel.Function(ours+op, cel.Overload(ours+op, dyns, cel.DynType, cel.BinaryBinding(operate))))
+			cel.Function(internalPrefix+op, cel.Overload(internalPrefix+op, dyns, cel.DynType, cel.BinaryBinding(operate))))
 	}
 	return mustEnv(cel.NewEnv(append(options, typed.Library())...))
 })
@@ -147,7 +147,7 @@ func loosen(tree *ast.AST) {
 		name, args := x.AsCall().FunctionName(), x.AsCall().Args()
 		switch {
 		case comparisons[name]:
-			x.SetKindCase(build.NewCall(x.ID(), ours+name, args...))
+			x.SetKindCase(build.NewCall(x.ID(), internalPrefix+name, args...))
 		case name == operators.Conditional:
 			anyNumber(args[1])
 			anyNumber(args[2])
@@ -167,14 +167,14 @@ func loosen(tree *ast.AST) {
 func bind(tree *ast.AST) {
 	build, nextID := ast.NewExprFactory(), ast.MaxID(tree)
 	ast.PostOrderVisit(tree.Expr(), ast.NewExprVisitor(func(x ast.Expr) {
-		name, standIn := strings.CutPrefix(x.AsCall().FunctionName(), ours)
+		name, standIn := strings.CutPrefix(x.AsCall().FunctionName(), internalPrefix)
 		args := x.AsCall().Args()
 		switch {
 		case name == operators.Add && args[1].Kind() == ast.ListKind:
 			// This is how map and filter collect their results. CEL appends in place only if it sees its own operator.
 			return
 		case arithmetic[name] != nil:
-			name = ours + name
+			name = internalPrefix + name
 		case unbounded[name]:
 			nextID++
 			name, args = finiteCall, []ast.Expr{build.NewCall(nextID, name, args...)}

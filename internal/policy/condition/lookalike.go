@@ -35,7 +35,7 @@ func (a *analyser) checkPartTest(x ast.Expr) {
 	if partTests[name] != 0 {
 		a.refuseLookalike(name, partTests[name], args[0], args[1])
 	}
-	if !comparisons[strings.TrimPrefix(name, ours)] {
+	if !comparisons[strings.TrimPrefix(name, internalPrefix)] {
 		return
 	}
 	// A piece that is cut out and then compared is the same test.

@@ -10,7 +10,7 @@ import (
 
 // checkLocalPart refuses a test of email(s).local that the caller could escape with capitals, which most servers ignore.
 func (a *analyser) checkLocalPart(x ast.NavigableExpr) {
-	name, args := strings.TrimPrefix(x.AsCall().FunctionName(), ours), operands(x)
+	name, args := strings.TrimPrefix(x.AsCall().FunctionName(), internalPrefix), operands(x)
 	stake := a.stakeOf
 	switch name {
 	case operators.Equals, operators.In, "startsWith", "endsWith", "contains":

@@ -22,7 +22,7 @@ func (nullArgumentError) Error() string {
 		"or give it default: null in the schema"
 }
 
-// withNullsCall is a name that no source text can spell. It does not start with ours, which bind takes off.
+// withNullsCall is a name that no source text can spell. It does not start with internalPrefix, which bind takes off.
 const withNullsCall = "@withNulls"
 
 var withNullsFunction = cel.Function(withNullsCall,
@@ -60,11 +60,11 @@ func isNullLiteral(x ast.Expr) bool { return x.AsLiteral() == types.NullValue }
 // testedForNull returns what x compares with the literal null, if x is a == null, a != null or a in [null, …].
 func testedForNull(x ast.Expr) ast.Expr {
 	switch args := x.AsCall().Args(); x.AsCall().FunctionName() {
-	case ours + operators.Equals, ours + operators.NotEquals:
+	case internalPrefix + operators.Equals, internalPrefix + operators.NotEquals:
 		if i := slices.IndexFunc(args, isNullLiteral); i >= 0 {
 			return args[1-i]
 		}
-	case ours + operators.In:
+	case internalPrefix + operators.In:
 		if slices.ContainsFunc(args[1].AsList().Elements(), isNullLiteral) {
 			return args[0]
 		}

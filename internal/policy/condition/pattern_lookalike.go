@@ -113,11 +113,11 @@ func sketches(re *syntax.Regexp) []string {
 		return append(sketches(re.Sub[0]), "")
 	case syntax.OpStar, syntax.OpPlus, syntax.OpRepeat:
 		switch sub := re.Sub[0]; {
-		case !admits(sub, '.'):
+		case !wildcardMatches(sub, '.'):
 			return sketches(sub)
-		case admits(sub, '/'):
+		case wildcardMatches(sub, '/'):
 			return []string{anyRun}
-		case slices.ContainsFunc([]rune("?#,"), func(r rune) bool { return admits(sub, r) }):
+		case slices.ContainsFunc([]rune("?#,"), func(r rune) bool { return wildcardMatches(sub, r) }):
 			return []string{looseRun}
 		}
 		return []string{dotRun}
@@ -129,11 +129,11 @@ func sketches(re *syntax.Regexp) []string {
 	return all
 }
 
-// admits reports whether re is a wildcard for one character, and r is one that it matches.
-func admits(re *syntax.Regexp, r rune) bool {
+// wildcardMatches reports whether re is a wildcard for one character, and r is one that it matches.
+func wildcardMatches(re *syntax.Regexp, r rune) bool {
 	switch re.Op {
 	case syntax.OpCapture:
-		return admits(re.Sub[0], r)
+		return wildcardMatches(re.Sub[0], r)
 	case syntax.OpCharClass:
 		for bounds := range slices.Chunk(re.Rune, 2) {
 			if bounds[0] <= r && r <= bounds[1] {

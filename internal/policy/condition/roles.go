@@ -25,7 +25,7 @@ func (a *analyser) isRoles(x ast.Expr) bool {
 
 // noteCompared notes the constants with which x compares an operand that holds roles.
 func (a *analyser) noteCompared(x ast.Expr, holdsRoles func(ast.Expr) bool) {
-	name, args := strings.TrimPrefix(x.AsCall().FunctionName(), ours), x.AsCall().Args()
+	name, args := strings.TrimPrefix(x.AsCall().FunctionName(), internalPrefix), x.AsCall().Args()
 	compares := comparisons[name] || strings.HasPrefix(name, "sets.")
 	if !compares || !slices.ContainsFunc(args, holdsRoles) {
 		return

@@ -42,9 +42,9 @@ func (a *analyser) stakeOf(x ast.NavigableExpr) Stake {
 		if args[0].ID() != x.ID() {
 			return a.stakeOf(parent)
 		}
-	case ours + operators.Equals, ours + operators.NotEquals:
+	case internalPrefix + operators.Equals, internalPrefix + operators.NotEquals:
 		for _, arg := range args {
-			if constant, ok := arg.AsLiteral().(types.Bool); ok && bool(constant) == (name == ours+operators.Equals) {
+			if constant, ok := arg.AsLiteral().(types.Bool); ok && bool(constant) == (name == internalPrefix+operators.Equals) {
 				return a.stakeOf(parent)
 			} else if ok {
 				return -a.stakeOf(parent)
@@ -61,7 +61,7 @@ type reporter func(x ast.Expr, format string, args ...any)
 // warning where it can only deny, and a mistake anywhere else.
 func (a *analyser) missedMatch(comparison ast.NavigableExpr) reporter {
 	stake := a.stakeOf(comparison)
-	if comparison.AsCall().FunctionName() == ours+operators.NotEquals {
+	if comparison.AsCall().FunctionName() == internalPrefix+operators.NotEquals {
 		stake = -stake
 	}
 	if stake == Helps {

@@ -102,7 +102,7 @@ func (src *source) shape(seeds []claim, declared bool) *Shape {
 		if c.certain {
 			src.annotate(shape, c.schema)
 		}
-		// These declare nothing, and are folded only so that a slip in them is found.
+		// These declare nothing, and are folded only so that a typo in them is found.
 		for _, test := range appendClaims(nil, false, c.schema.If, c.schema.Not, c.schema.PropertyNames) {
 			src.shape([]claim{test}, false)
 		}

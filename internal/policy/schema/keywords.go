@@ -30,7 +30,7 @@ func isDelegated(f yamldoc.Field) bool {
 	return slices.Contains(delegated, f.Name) || slices.Contains(pydanticBounds, f.Name)
 }
 
-// checkKeyword catches slips. JSON Schema passes over a keyword that it does not know, so `requierd` would check nothing
+// checkKeyword catches typos. JSON Schema passes over a keyword that it does not know, so `requierd` would check nothing
 // and `x-sensitve` would hide nothing.
 func (src *source) checkKeyword(n *yamldoc.Node, f yamldoc.Field) {
 	switch {
@@ -38,11 +38,11 @@ func (src *source) checkKeyword(n *yamldoc.Node, f yamldoc.Field) {
 		src.report.Bool(f.Value)
 	case !slices.Contains(keywords, f.Name):
 		meant, near := yamldoc.Nearest(f.Name, keywords)
-		slip := near && isSlip(strings.ToLower(f.Name), meant)
-		if ours := foreign[f.Name]; ours != "" {
-			meant, slip = ours, src.index.get(n, ours) == nil
+		typo := near && isTypo(strings.ToLower(f.Name), meant)
+		if equivalent := foreign[f.Name]; equivalent != "" {
+			meant, typo = equivalent, src.index.get(n, equivalent) == nil
 		}
-		if slip {
+		if typo {
 			src.report.Errorf(f.Pos, "unknown key %q in a schema; did you mean %q?", f.Name, meant)
 		} else if !strings.HasPrefix(f.Name, "x-") && describesField(f.Value, src.index.get(n, "type") == nil) {
 			src.report.Errorf(f.Pos, "%q is not a keyword, so it checks nothing; put a field under properties, or start a note with x-", f.Name)
@@ -63,8 +63,8 @@ func describesField(n *yamldoc.Node, shorthand bool) bool {
 // telltale are the keywords that an author's own note is unlikely to have.
 var telltale = strings.Fields("$ref anyOf oneOf allOf enum const maximum minimum maxLength maxItems")
 
-// isSlip tells a slip from an author's own note. Two changes make most short words of any other: `unit` is not `not`.
-func isSlip(word, meant string) bool {
+// isTypo tells a typo from an author's own note. Two changes make most short words of any other: `unit` is not `not`.
+func isTypo(word, meant string) bool {
 	const short = 6
 	letters := func(s string) []rune { return slices.Sorted(slices.Values([]rune(s))) }
 	return len(word) > short || "x-"+word == meant || levenshtein.ComputeDistance(word, meant) <= 1 ||

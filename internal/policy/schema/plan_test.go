@@ -169,7 +169,7 @@ func TestARecursiveExtensionIsJudgedAtAnyDepth(t *testing.T) {
 
 func TestCanonicalFormsAreEqualExactlyWhenRFC8785FormsAre(t *testing.T) {
 	r := random{rand.New(rand.NewPCG(3, 4))}
-	standardOf, oursOf := map[string]string{}, map[string]string{}
+	standardOf, canonicalOf := map[string]string{}, map[string]string{}
 	for range 20_000 {
 		value := r.value(3)
 		text, _ := json.Marshal(value)
@@ -178,13 +178,13 @@ func TestCanonicalFormsAreEqualExactlyWhenRFC8785FormsAre(t *testing.T) {
 			t.Fatal(err)
 		}
 		v, _ := structpb.NewValue(value)
-		ours := string(AppendCanonical(nil, v, nil))
-		if earlier, seen := standardOf[ours]; seen && earlier != string(standard) {
-			t.Fatalf("%s and %s share the form %s", earlier, standard, ours)
+		canonical := string(AppendCanonical(nil, v, nil))
+		if earlier, seen := standardOf[canonical]; seen && earlier != string(standard) {
+			t.Fatalf("%s and %s share the form %s", earlier, standard, canonical)
 		}
-		if earlier, seen := oursOf[string(standard)]; seen && earlier != ours {
-			t.Fatalf("%s has the forms %s and %s", standard, earlier, ours)
+		if earlier, seen := canonicalOf[string(standard)]; seen && earlier != canonical {
+			t.Fatalf("%s has the forms %s and %s", standard, earlier, canonical)
 		}
-		standardOf[ours], oursOf[string(standard)] = string(standard), ours
+		standardOf[canonical], canonicalOf[string(standard)] = string(standard), canonical
 	}
 }

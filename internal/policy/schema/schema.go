@@ -192,7 +192,7 @@ func (src *source) node(s *jsonschema.Schema) *yamldoc.Node {
 		return n
 	}
 	n = &yamldoc.Node{Pos: src.root.Pos} // A metaschema has no text here.
-	if pointer, ours := strings.CutPrefix(s.Location, location+"#"); ours {
+	if pointer, local := strings.CutPrefix(s.Location, location+"#"); local {
 		path := strings.Split(pointer, "/")[1:]
 		for i, step := range path {
 			step, _ = url.PathUnescape(step) // The library escaped it.

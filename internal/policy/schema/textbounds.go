@@ -12,7 +12,7 @@ import (
 // JSON Schema applies a bound to numbers alone. Where a field may be a number or text, the tool behind it reads "99999"
 // as a number, so this file applies the bounds to that text as well.
 
-// numberRange is the numbers that a schema admits, going by its bounds and by the values that it lists.
+// numberRange is the numbers that a schema accepts, going by its bounds and by the values that it lists.
 type numberRange struct {
 	own *jsonschema.Schema
 	// A number must be in each range of all, and in one range of each choice.
@@ -36,7 +36,7 @@ func (src *source) numberRange(s *jsonschema.Schema) *numberRange {
 		bounded: s.Minimum != nil || s.Maximum != nil || s.ExclusiveMinimum != nil || s.ExclusiveMaximum != nil || s.MultipleOf != nil,
 	}
 	src.ranges[s] = r
-	part := func(sub *jsonschema.Schema) (_ *numberRange, admitsNumbers bool) {
+	part := func(sub *jsonschema.Schema) (_ *numberRange, acceptsNumbers bool) {
 		inner, t := src.numberRange(sub), types(sub, 0)
 		r.texts = slices.Compact(slices.Sorted(slices.Values(slices.Concat(r.texts, inner.texts))))
 		r.described = r.described || inner.described && t&String != 0
@@ -50,7 +50,7 @@ func (src *source) numberRange(s *jsonschema.Schema) *numberRange {
 	for _, branches := range [][]*jsonschema.Schema{s.AnyOf, s.OneOf} {
 		var choice []*numberRange
 		for _, sub := range branches {
-			if inner, admitsNumbers := part(sub); admitsNumbers {
+			if inner, acceptsNumbers := part(sub); acceptsNumbers {
 				choice = append(choice, inner)
 			}
 		}
@@ -62,7 +62,7 @@ func (src *source) numberRange(s *jsonschema.Schema) *numberRange {
 }
 
 // boundText has the library apply the bounds of s to text, and returns them for a plan to do the same. It returns nil
-// unless s has bounds and admits both numbers and text.
+// unless s has bounds and accepts both numbers and text.
 func (src *source) boundText(s *jsonschema.Schema) *numberRange {
 	r := src.numberRange(s)
 	if !r.bounded {

@@ -85,7 +85,7 @@ func named(keywords []string) Types {
 	return t
 }
 
-// ownTypes returns what the `type` keyword of s admits.
+// ownTypes returns what the `type` keyword of s accepts.
 func ownTypes(s *jsonschema.Schema) Types {
 	switch {
 	case s.Bool != nil && !*s.Bool:

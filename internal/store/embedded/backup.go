@@ -64,9 +64,9 @@ func Unpack(to io.Writer, backup io.Reader) error {
 	return err
 }
 
-// Restore makes the file at path from a backup, and never replaces one. The file gets its name only after settle has
+// Restore makes the file at path from a backup, and never replaces one. The file gets its name only after prepare has
 // succeeded on it, so a restore that is interrupted leaves nothing that could be served from.
-func Restore(path string, backup io.Reader, settle func(store.Store) error) error {
+func Restore(path string, backup io.Reader, prepare func(store.Store) error) error {
 	if _, err := os.Lstat(path); err == nil {
 		return fmt.Errorf("%s exists, and is never overwritten; stop the server and move it aside", path)
 	}
@@ -79,7 +79,7 @@ func Restore(path string, backup io.Reader, settle func(store.Store) error) erro
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(settle(s), s.Close()); err != nil {
+	if err := errors.Join(prepare(s), s.Close()); err != nil {
 		return err
 	}
 	return durable.Name(draft, path)
