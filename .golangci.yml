@@ -15,7 +15,7 @@ formatters:
 
 linters:
   default: standard
-  enable: [bodyclose, copyloopvar, depguard, errorlint, misspell, nilerr, unconvert]
+  enable: [bodyclose, copyloopvar, depguard, errorlint, exhaustive, misspell, nilerr, unconvert]
   exclusions:
     generated: strict
     rules:
@@ -24,6 +24,8 @@ linters:
   settings:
     errcheck:
       exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln]
+    exhaustive:
+      explicit-exhaustive-switch: true
     misspell:
       # The wire contract spells it this way.
       ignore-rules: [cancelled]
@@ -41,14 +43,14 @@ linters:
             - {pkg: github.com/agentpdp/agentpdp/, desc: cmd is wiring; put the logic in internal/cli}
         below-cli:
           files:
-            - "**/internal/{app,server,gateway,console,admin,approvalrpc,inspector,authorize,policy,decide,identity,approvals,budgets,audit,cards,inspect,bounds,decisionid,longcall,pagetoken,store}/**"
+            - "**/internal/{app,server,gateway,console,listings,principal,admin,approvalrpc,inspector,authorize,policy,decide,identity,approvals,budgets,audit,cards,inspect,bounds,decisionid,longcall,pagetoken,store}/**"
             - "!$test"
           deny:
             - {pkg: github.com/agentpdp/agentpdp/internal/cli$, desc: imports point down}
             - {pkg: github.com/agentpdp/agentpdp/internal/cli/, desc: imports point down}
         below-app:
           files:
-            - "**/internal/{server,gateway,console,admin,approvalrpc,inspector,authorize,policy,decide,identity,approvals,budgets,audit,cards,inspect,bounds,decisionid,longcall,pagetoken,store}/**"
+            - "**/internal/{server,gateway,console,listings,principal,admin,approvalrpc,inspector,authorize,policy,decide,identity,approvals,budgets,audit,cards,inspect,bounds,decisionid,longcall,pagetoken,store}/**"
             - "!$test"
             - "!**/gatewaytest/**"
           deny:

@@ -9,12 +9,12 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
-	"github.com/agentpdp/agentpdp/internal/authorize"
 	"github.com/agentpdp/agentpdp/internal/bounds"
 	"github.com/agentpdp/agentpdp/internal/fault"
 	"github.com/agentpdp/agentpdp/internal/identity"
 	"github.com/agentpdp/agentpdp/internal/identity/revocations"
 	"github.com/agentpdp/agentpdp/internal/policy"
+	"github.com/agentpdp/agentpdp/internal/principal"
 	"github.com/agentpdp/agentpdp/internal/telemetry"
 )
 
@@ -59,7 +59,7 @@ func (s *Service) CreateAgentToken(ctx context.Context, caller *identity.Caller,
 		Kind: pdpv1.AuditKind_AUDIT_KIND_TOKEN, Event: "created", Caller: caller.Name(), TokenId: token.IDs[0], TraceId: telemetry.TraceID(ctx),
 		Detail: "Token " + token.IDs[0] + ", with the key " + caller.Key + ", until " + token.Expires.Format(time.RFC3339) + ".",
 	}
-	authorize.DescribeHolder(record, token)
+	principal.Of(token).Describe(record)
 	// A token that is not on the trail could not be found and revoked, so it is not handed out.
 	records := s.config.Audit.Begin()
 	records.Add(record)

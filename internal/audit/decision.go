@@ -82,7 +82,7 @@ func hasDetails(d *pdpv1.Delegation) bool {
 func (b *Batch) delegation(d *pdpv1.Delegation, permission *policy.Permission) *pdpv1.Delegation {
 	relevant := func(details []*structpb.Struct) (kept []*structpb.Struct) {
 		for _, entry := range details {
-			if permission == nil || !decide.Judgeable(entry, permission.Resource) {
+			if permission == nil || !decide.IsCheckable(entry, permission.Resource) {
 				continue
 			}
 			if id, narrowed := entry.GetFields()["identifier"]; narrowed {

@@ -110,7 +110,7 @@ func (s *Service) checkNotRevoked(caller *identity.Caller) error {
 	case p == nil:
 		return nil
 	case !s.revocations.Fresh():
-		return stale()
+		return errStale()
 	case s.isRevoked(revocations.Subject, p.ID, p.Tenant, p.TenantUnknown),
 		caller.TokenID != "" && s.isRevoked(revocations.Token, caller.TokenID, p.Tenant, p.TenantUnknown):
 		return fault.Unauthenticated.Errorf("this credential has been revoked")

@@ -10,10 +10,11 @@ import (
 	"github.com/agentpdp/agentpdp/internal/decide"
 	"github.com/agentpdp/agentpdp/internal/fault"
 	"github.com/agentpdp/agentpdp/internal/identity"
+	"github.com/agentpdp/agentpdp/internal/principal"
 	"github.com/agentpdp/agentpdp/internal/store"
 )
 
-// DecideBatch judges several requests, in order, on one policy revision. A fault means that nothing was spent.
+// DecideBatch decides several requests, in order, on one policy revision. A fault means that nothing was spent.
 func (s *Service) DecideBatch(ctx context.Context, caller *identity.Caller, batch *pdpv1.DecideBatchRequest) (*pdpv1.DecideBatchResponse, error) {
 	return s.DecideUntil(ctx, caller, batch, func(*pdpv1.Decision) bool { return false })
 }
@@ -22,47 +23,51 @@ func (s *Service) DecideBatch(ctx context.Context, caller *identity.Caller, batc
 func (s *Service) DecideUntil(
 	ctx context.Context, caller *identity.Caller, batch *pdpv1.DecideBatchRequest, stop func(*pdpv1.Decision) bool,
 ) (*pdpv1.DecideBatchResponse, error) {
-	questions, err := s.questions(ctx, caller, batch)
+	requests, err := s.batchRequests(ctx, caller, batch)
 	if err != nil {
 		return nil, err
 	}
 	if err := s.recordable(); err != nil {
 		return nil, err
 	}
-	p, records := s.Policy(), s.recorder(ctx)
-	decisions := make([]*pdpv1.Decision, 0, len(questions))
-	// Once the store has failed, the rest do not each wait for it.
+	p, records := s.Policy(), s.newRecorder(ctx)
+	records.decisions = make([]*pdpv1.Decision, 0, len(requests))
+	// Once the store has failed, the remaining requests do not each wait for it.
 	var outage error
-	var j judgement // It escapes, so one serves the whole batch.
-	for i := range questions {
-		j = s.judge(decide.Evaluate, p, caller, &questions[i])
-		if j.needsStore() {
-			if outage == nil {
-				if outage = j.settle(ctx); outage != nil && !errors.Is(outage, store.ErrUnavailable) && ctx.Err() == nil {
-					s.config.Log.ErrorContext(ctx, "a decision in a batch failed", "error", outage)
-				}
+	// The draft escapes to the heap, so one is used for the whole batch.
+	d := new(draft)
+	drafts := []*draft{d}
+	for i := range requests {
+		*d = evaluate(s.readState(p, requests[i].principal), &requests[i])
+		needsStore := d.allowed() && d.needsStore()
+		if outage == nil {
+			_, outage = s.commit(ctx, drafts)
+			if outage != nil && !errors.Is(outage, store.ErrUnavailable) && ctx.Err() == nil {
+				s.config.Log.ErrorContext(ctx, "a decision in a batch failed", "error", outage)
 			}
-			if outage != nil && j.result.Rule != nil {
-				j.deny(decide.Because(pdpv1.ReasonCode_REASON_CODE_UNAVAILABLE, "The store cannot be reached."))
-			}
+		} else if d.allowed() && !needsStore {
+			d.grant()
 		}
-		if decisions = append(decisions, records.conclude(ctx, &j)); stop(decisions[i]) {
+		if outage != nil && needsStore {
+			d.deny(decide.Because(pdpv1.ReasonCode_REASON_CODE_UNAVAILABLE, "The store cannot be reached."))
+		}
+		records.add(ctx, d)
+		if stop(d.decision) {
 			break
 		}
 	}
-	if err := records.write(); err != nil {
+	if err := records.write(ctx); err != nil {
 		return nil, err
 	}
-	s.config.Telemetry.Decided(ctx, decisions...)
-	return &pdpv1.DecideBatchResponse{Decisions: decisions}, nil
+	return &pdpv1.DecideBatchResponse{Decisions: records.decisions}, nil
 }
 
-// questions checks the whole batch.
-func (s *Service) questions(ctx context.Context, caller *identity.Caller, batch *pdpv1.DecideBatchRequest) ([]question, error) {
+// batchRequests checks the whole batch before any of it is decided.
+func (s *Service) batchRequests(ctx context.Context, caller *identity.Caller, batch *pdpv1.DecideBatchRequest) ([]request, error) {
 	if err := caller.Require(identity.Decide); err != nil {
 		return nil, err
 	}
-	// This comes first: requests may share their parts, which the other checks would walk once for each.
+	// The size is checked first. Requests may share large defaults, which the other checks would walk once for each.
 	if filledSize(batch) > bounds.MaxRequestBytes {
 		return nil, fault.ResourceExhausted.Errorf("with its defaults filled in, the batch is larger than the limit of %d MiB", bounds.MaxRequestBytes>>20)
 	}
@@ -74,48 +79,48 @@ func (s *Service) questions(ctx context.Context, caller *identity.Caller, batch 
 		return nil, fault.InvalidArgument.Errorf("request_id and approval_token cannot be defaults; each belongs to one request")
 	}
 	if err := bounds.CheckDecideRequest(defaults); err != nil {
-		return nil, within("defaults", err)
+		return nil, faultIn("defaults", err)
 	}
-	usual, err := s.identify(ctx, caller, defaults)
+	defaultPrincipal, err := s.Identify(ctx, caller, defaults)
 	if err != nil {
-		return nil, within("defaults", err)
+		return nil, faultIn("defaults", err)
 	}
 
-	questions := make([]question, len(batch.GetRequests()))
+	requests := make([]request, len(batch.GetRequests()))
 	ids := map[string]bool{}
-	for i, req := range batch.GetRequests() {
-		w := usual
-		err := bounds.CheckDecideRequest(req)
-		if err == nil && shedsAgent(req, defaults) {
+	for i, message := range batch.GetRequests() {
+		who := defaultPrincipal
+		err := bounds.CheckDecideRequest(message)
+		if err == nil && dropsDefaultAgent(message, defaults) {
 			err = fault.InvalidArgument.Errorf("a subject replaces the default actor and delegation too, and so would act in person; " +
 				"give subject, actor and delegation together, here or in defaults")
 		}
-		if err == nil && hasIdentity(req) {
-			w, err = s.identify(ctx, caller, req)
+		if err == nil && principal.IsStated(message) {
+			who, err = s.Identify(ctx, caller, message)
 		}
 		if err == nil {
-			questions[i], err = ask(caller, w, req, defaults)
+			requests[i], err = newRequest(caller, who, message, defaults)
 		}
-		if id := req.GetRequestId(); err == nil && ids[id] {
+		if id := message.GetRequestId(); err == nil && ids[id] {
 			err = fault.InvalidArgument.Errorf("request_id is repeated; give each request its own")
 		} else if id != "" {
 			ids[id] = true
 		}
 		if err != nil {
-			return nil, within(fmt.Sprintf("requests[%d]", i), err)
+			return nil, faultIn(fmt.Sprintf("requests[%d]", i), err)
 		}
 	}
-	return questions, nil
+	return requests, nil
 }
 
-// shedsAgent reports whether req is a subject alone, over defaults that are an agent alone. Such defaults can grant
-// nothing by themselves, so whoever wrote them expects the two to be merged.
-func shedsAgent(req, defaults *pdpv1.DecideRequest) bool {
+// dropsDefaultAgent reports whether req gives only a subject while the defaults give only an agent. Whoever wrote
+// that expects the two to be merged, but the subject would replace the agent.
+func dropsDefaultAgent(req, defaults *pdpv1.DecideRequest) bool {
 	return defaults.GetActor() != nil && defaults.GetSubject() == nil && req.GetSubject() != nil && req.GetActor() == nil
 }
 
-// within says which part of a batch a fault is in.
-func within(part string, err error) error {
+// faultIn says which part of a batch a fault is in.
+func faultIn(part string, err error) error {
 	if kind := fault.KindOf(err); kind != 0 {
 		return kind.Errorf("%s: %v", part, err)
 	}
@@ -136,7 +141,7 @@ func filledSize(batch *pdpv1.DecideBatchRequest) int {
 	total := 0
 	for _, req := range batch.GetRequests() {
 		own := [len(inherited)]bool{
-			hasIdentity(req), req.GetPermission() != "", req.GetData() != nil, req.GetArguments() != nil, req.GetContext() != nil, req.GetCall() != nil,
+			principal.IsStated(req), req.GetPermission() != "", req.GetData() != nil, req.GetArguments() != nil, req.GetContext() != nil, req.GetCall() != nil,
 		}
 		total += req.SizeVT()
 		for i, set := range own {

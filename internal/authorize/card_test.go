@@ -11,6 +11,7 @@ import (
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
 	"github.com/agentpdp/agentpdp/internal/decide/decidetest"
 	"github.com/agentpdp/agentpdp/internal/fault"
+	"github.com/agentpdp/agentpdp/internal/listings"
 	"github.com/agentpdp/agentpdp/internal/store/storetest"
 )
 
@@ -34,11 +35,11 @@ func TestTheExtendedCardAndTheListAgreeAndHideNoGrant(t *testing.T) {
 
 		for range 10 {
 			req := decidetest.Requests().Draw(r, "request")
-			list, err := w.service.ListPermissions(t.Context(), guard, &pdpv1.ListPermissionsRequest{
+			list, err := listings.ListPermissions(t.Context(), w.service, guard, &pdpv1.ListPermissionsRequest{
 				Subject: req.GetSubject(), Actor: req.GetActor(), Delegation: req.GetDelegation(), Context: req.GetContext(),
 			})
 			same(w, "listing", err, nil)
-			rendered, err := w.service.RenderCard(t.Context(), guard, &pdpv1.RenderCardRequest{
+			rendered, err := listings.RenderCard(t.Context(), w.service, guard, &pdpv1.RenderCardRequest{
 				Card: card, Skills: guards, Extended: true,
 				Subject: req.GetSubject(), Actor: req.GetActor(), Delegation: req.GetDelegation(), Context: req.GetContext(),
 			})

@@ -2,7 +2,6 @@ package authorize
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
@@ -10,143 +9,121 @@ import (
 	"github.com/agentpdp/agentpdp/internal/bounds"
 	"github.com/agentpdp/agentpdp/internal/budgets"
 	"github.com/agentpdp/agentpdp/internal/decide"
-	"github.com/agentpdp/agentpdp/internal/decisionid"
 	"github.com/agentpdp/agentpdp/internal/identity"
 	"github.com/agentpdp/agentpdp/internal/policy"
+	"github.com/agentpdp/agentpdp/internal/principal"
 )
 
-// Decide judges one request.
-func (s *Service) Decide(ctx context.Context, caller *identity.Caller, req *pdpv1.DecideRequest) (*pdpv1.DecideResponse, error) {
-	if err := CheckRequest(caller, req, identity.Decide); err != nil {
+// Decide decides one request.
+func (s *Service) Decide(ctx context.Context, caller *identity.Caller, message *pdpv1.DecideRequest) (*pdpv1.DecideResponse, error) {
+	if err := CheckRequest(caller, message, identity.Decide); err != nil {
 		return nil, err
 	}
-	if err := bounds.CheckDecideRequest(req); err != nil {
+	if err := bounds.CheckDecideRequest(message); err != nil {
 		return nil, err
 	}
-	return s.decide(ctx, decide.Evaluate, s.Policy(), caller, req)
-}
-
-// decide judges and records a well-formed request.
-func (s *Service) decide(ctx context.Context, evaluate engine, p *policy.Policy, caller *identity.Caller, req *pdpv1.DecideRequest) (*pdpv1.DecideResponse, error) {
-	w, err := s.identify(ctx, caller, req)
+	who, err := s.Identify(ctx, caller, message)
 	if err != nil {
 		return nil, err
 	}
-	q, err := ask(caller, w, req, nil)
+	req, err := newRequest(caller, who, message, nil)
 	if err != nil {
 		return nil, err
 	}
-	j := s.judge(evaluate, p, caller, &q)
-	if j.needsStore() {
-		if err := j.settle(ctx); err != nil {
-			return nil, err
-		}
-	}
-	d, err := s.publish(ctx, &j)
+	d, err := s.decide(ctx, s.Policy(), &req)
 	if err != nil {
 		return nil, err
 	}
 	return &pdpv1.DecideResponse{Decision: d}, nil
 }
 
-// publish completes a judgement's decision, and returns it once it is on record.
-func (s *Service) publish(ctx context.Context, j *judgement) (*pdpv1.Decision, error) {
-	records := s.recorder(ctx)
-	d := records.conclude(ctx, j)
-	if err := records.write(); err != nil {
+// decide runs the four stages of a decision: read state, evaluate, commit and record. The requests are for one principal,
+// and are granted together or not at all. It returns the last request's grant, or the decision that stands in the way.
+func (s *Service) decide(ctx context.Context, p *policy.Policy, requests ...*request) (*pdpv1.Decision, error) {
+	state := s.readState(p, requests[0].principal)
+	drafts := make([]*draft, len(requests))
+	for i, req := range requests {
+		drafts[i] = new(evaluate(state, req))
+	}
+	drafts, err := s.commit(ctx, drafts)
+	if err != nil {
 		return nil, err
 	}
-	s.config.Telemetry.Decided(ctx, d)
-	return d, nil
+	return s.record(ctx, drafts)
 }
 
-// judgement is one question on its way to a decision.
-type judgement struct {
-	*Service
-	*question
-	policy   *policy.Policy
-	caller   *identity.Caller
-	now      time.Time
+// state is what a decision depends on besides its request. Reading it never waits for the store.
+type state struct {
+	policy *policy.Policy
+	now    time.Time
+	// rejection says why the principal is refused everything, if it is: its token is not valid, or it has been revoked.
+	rejection principal.Rejection
+}
+
+func (s *Service) readState(p *policy.Policy, who *principal.Principal) state {
+	return state{policy: p, now: s.config.Now(), rejection: s.CheckPrincipal(who)}
+}
+
+// draft is a decision that has not been recorded yet, and so must not be given to anyone.
+type draft struct {
+	request  *request
+	state    state
 	result   decide.Result
 	decision *pdpv1.Decision
 
-	// The rest is for the record. approval is the one that the decision concerns, and change what it did to that.
-	approval        *approvals.Record
-	change          approvals.Change
-	charged         budgets.Bill
-	retry, precheck bool
+	// The commit stage fills in the rest for the record. approval is the one that the decision concerns, and
+	// approvalChange is what the decision did to it.
+	approval       *approvals.Record
+	approvalChange approvals.Change
+	charged        budgets.Bill
+	isRetry        bool
 }
 
-// engine is one of the ways in which package decide judges a request.
-type engine func(*policy.Policy, *decide.Request, time.Time) decide.Result
-
-// judge runs step 1 and the engine. Unless they settle the matter, the decision is left denied for settle to change.
-func (s *Service) judge(evaluate engine, p *policy.Policy, caller *identity.Caller, q *question) judgement {
-	q.Delegation = q.who.delegationUnder(p)
-	j := judgement{Service: s, question: q, policy: p, caller: caller, now: s.config.Now()}
-	if j.result.Reasons = s.barred(q.who); j.result.Reasons == nil {
-		j.result = evaluate(p, &q.Request, j.now)
+// evaluate applies the policy to a request, with no I/O. The decision that it returns is a denial until commit grants it.
+func evaluate(state state, req *request) draft {
+	req.input.Delegation = req.principal.DelegationUnder(state.policy)
+	var result decide.Result
+	switch {
+	case state.rejection.Reasons != nil:
+		result.Reasons = state.rejection.Reasons
+	case req.isPrecheck:
+		result = decide.Precheck(state.policy, &req.input, state.now)
+	default:
+		result = decide.Evaluate(state.policy, &req.input, state.now)
 	}
-	if j.result.Rule != nil {
-		if reasons := q.who.missingClaim(p, j.result.Permission, j.result.Rule); reasons != nil {
-			j.result = decide.Result{Permission: j.result.Permission, Instance: j.result.Instance, Reasons: reasons}
+	if result.Reasons == nil && req.badArguments != "" {
+		reasons := decide.Because(pdpv1.ReasonCode_REASON_CODE_INVALID_DATA, req.badArguments)
+		result = decide.Result{Permission: result.Permission, Reasons: reasons, ArgumentReasons: reasons}
+	}
+	if result.Rule != nil {
+		if reasons := req.principal.MissingClaim(state.policy, result.Permission, result.Rule); reasons != nil {
+			result = decide.Result{Permission: result.Permission, Instance: result.Instance, Reasons: reasons}
 		}
 	}
-	j.decision = &pdpv1.Decision{
-		Permission: q.Permission, PolicyRevision: p.Revision, Outcome: pdpv1.Outcome_OUTCOME_DENIED,
-		Reasons: j.result.Reasons, Alternatives: j.result.Alternatives, DryRun: q.dryRun,
-	}
-	if j.result.Rule != nil && !j.needsStore() {
-		j.allow(pdpv1.Outcome_OUTCOME_GRANTED)
-	}
-	return j
+	return draft{request: req, state: state, result: result, decision: &pdpv1.Decision{
+		Permission: req.input.Permission, PolicyRevision: state.policy.Revision, Outcome: pdpv1.Outcome_OUTCOME_DENIED,
+		Reasons: result.Reasons, Alternatives: result.Alternatives, DryRun: req.dryRun,
+	}}
 }
 
-func (j *judgement) needsStore() bool {
-	if j.result.Rule != nil {
-		return j.approvalToken != "" || len(j.result.Approvals) > 0 || len(j.result.Charges) > 0
-	}
-	// A retry stands even if the policy would now deny it, as long as it passes step 1.
-	permission := j.result.Permission
-	return j.requestID != "" && !j.dryRun && permission != nil && j.Subject.GetId() != "" &&
-		(j.approvalToken != "" || len(permission.Limit.All) > 0)
+// allowed reports whether an allow rule holds and nothing in the policy denies. Approvals and limits may still apply.
+func (d *draft) allowed() bool { return d.result.Rule != nil }
+
+// needsStore reports whether an allowed request involves an approval or a limit.
+func (d *draft) needsStore() bool {
+	return d.request.approvalToken != "" || len(d.result.Approvals) > 0 || len(d.result.Charges) > 0
 }
 
-func (j *judgement) allow(outcome pdpv1.Outcome) {
-	j.decision.Outcome, j.decision.Rule = outcome, j.result.Rule.ID
+func (d *draft) grant() {
+	d.decision.Outcome, d.decision.Rule = pdpv1.Outcome_OUTCOME_GRANTED, d.result.Rule.ID
 }
 
-// deny ends a decision at a step after the engine's.
-func (j *judgement) deny(reasons []*pdpv1.Reason) {
-	d := j.decision
-	d.Outcome, d.Rule, d.Reasons = pdpv1.Outcome_OUTCOME_DENIED, "", reasons
-	d.Alternatives = decide.Alternatives(j.policy, &j.Request, j.now)
+func (d *draft) requireApproval(approval *pdpv1.Approval) {
+	d.decision.Outcome, d.decision.Rule, d.decision.Approval = pdpv1.Outcome_OUTCOME_APPROVAL_REQUIRED, d.result.Rule.ID, approval
 }
 
-// conclude returns the decision, complete.
-func (j *judgement) conclude() *pdpv1.Decision {
-	d, w := j.decision, decisionid.NotGranted
-	if d.GetOutcome() != pdpv1.Outcome_OUTCOME_GRANTED {
-		if j.caller.Permissions != nil {
-			d.Alternatives = slices.DeleteFunc(d.GetAlternatives(), func(name string) bool { return !j.caller.MayAsk(name) })
-		}
-		if len(d.GetReasons()) > 0 && d.GetReasons()[0].GetCode() == pdpv1.ReasonCode_REASON_CODE_INSUFFICIENT_SCOPE {
-			if d.RequiredScope = j.result.Permission.Scope; j.who.token != nil {
-				d.RequiredScope = j.who.token.ScopePrefix.Qualify(d.GetRequiredScope())
-			}
-		}
-		d.Refusal = decide.Refuse(d)
-	} else if !j.dryRun {
-		w = decisionid.Granted
-	}
-	if d.GetId() == "" {
-		d.Id = j.ids.New(j.caller.Key, w, j.now)
-	}
-	if j.who.token != nil {
-		d.Subject, d.Actor = j.Subject, j.Actor
-	}
-	if j.explain {
-		d.Trace = decide.Explain(j.policy, &j.Request, j.now)
-	}
-	return d
+// deny refuses a request that the policy allowed.
+func (d *draft) deny(reasons []*pdpv1.Reason) {
+	d.decision.Outcome, d.decision.Rule, d.decision.Reasons = pdpv1.Outcome_OUTCOME_DENIED, "", reasons
+	d.decision.Alternatives = decide.Alternatives(d.state.policy, &d.request.input, d.state.now)
 }

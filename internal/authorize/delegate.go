@@ -6,8 +6,6 @@ import (
 	"github.com/agentpdp/agentpdp/internal/identity/tokens"
 )
 
-const keyEnded = "The access token was created with a key that has been removed or changed, or that no longer lists its agent."
-
 // IssueTokens has the service make tokens for a gateway with this audience. It must be called before anything is served.
 func (s *Service) IssueTokens(minter *tokens.Minter, audience string) {
 	s.minter, s.gatewayAudience = minter, audience

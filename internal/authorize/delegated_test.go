@@ -13,6 +13,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/identity"
 	"github.com/agentpdp/agentpdp/internal/identity/tokens"
 	"github.com/agentpdp/agentpdp/internal/identity/tokens/tokentest"
+	"github.com/agentpdp/agentpdp/internal/listings"
 	"github.com/agentpdp/agentpdp/internal/secret"
 	"github.com/agentpdp/agentpdp/internal/store"
 	"github.com/agentpdp/agentpdp/internal/store/storetest"
@@ -75,7 +76,7 @@ func (r *relay) can(raw, audience string) string {
 			granted = append(granted, action)
 		}
 	}
-	res, _ := r.service.ListPermissions(r.Context(), caller, &pdpv1.ListPermissionsRequest{AccessToken: raw})
+	res, _ := listings.ListPermissions(r.Context(), r.service, caller, &pdpv1.ListPermissionsRequest{AccessToken: raw})
 	for _, p := range res.GetPermissions() {
 		if p.GetAccess() == pdpv1.Access_ACCESS_ALWAYS {
 			listed = append(listed, strings.TrimPrefix(p.GetName(), "note."))

@@ -9,6 +9,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/fault"
 	"github.com/agentpdp/agentpdp/internal/identity"
 	"github.com/agentpdp/agentpdp/internal/identity/tokens/tokentest"
+	"github.com/agentpdp/agentpdp/internal/listings"
 )
 
 func keyOf(agent string) *identity.Caller {
@@ -35,7 +36,7 @@ func (r *relay) grants(caller *identity.Caller, who string) string {
 			Subject: req.GetSubject(), Actor: req.GetActor(), Delegation: req.GetDelegation(), AccessToken: req.GetAccessToken(), Permission: req.GetPermission(),
 		})
 		same(r.world, who+" in a precheck", err == nil && pre.GetDecision() == nil, isGranted)
-		listed, err := r.service.ListPermissions(r.Context(), caller, &pdpv1.ListPermissionsRequest{
+		listed, err := listings.ListPermissions(r.Context(), r.service, caller, &pdpv1.ListPermissionsRequest{
 			Subject: req.GetSubject(), Actor: req.GetActor(), Delegation: req.GetDelegation(), AccessToken: req.GetAccessToken(), Permissions: []string{req.GetPermission()},
 		})
 		same(r.world, who+" in a listing", err == nil && listed.GetPermissions()[0].GetAccess() == pdpv1.Access_ACCESS_ALWAYS, isGranted)

@@ -5,12 +5,11 @@ import (
 
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
 	"github.com/agentpdp/agentpdp/internal/bounds"
-	"github.com/agentpdp/agentpdp/internal/decide"
 	"github.com/agentpdp/agentpdp/internal/fault"
 	"github.com/agentpdp/agentpdp/internal/identity"
 )
 
-// Precheck says who a call is from, or denies one that no instance could save.
+// Precheck says whom a call is for, or denies the call if it would be denied whatever its instance is. It grants nothing.
 func (s *Service) Precheck(ctx context.Context, caller *identity.Caller, req *pdpv1.PrecheckRequest) (*pdpv1.PrecheckResponse, error) {
 	if err := CheckRequest(caller, req, identity.Decide); err != nil {
 		return nil, err
@@ -25,24 +24,23 @@ func (s *Service) Precheck(ctx context.Context, caller *identity.Caller, req *pd
 		return nil, fault.InvalidArgument.Errorf("arguments can be checked only for a permission; name it")
 	}
 	if req.GetPermission() != "" {
-		if err := mayAsk(caller, req.GetPermission()); err != nil {
+		if err := caller.RequireMayAsk(req.GetPermission()); err != nil {
 			return nil, err
 		}
 	}
-	w, err := s.identify(ctx, caller, req)
+	who, err := s.Identify(ctx, caller, req)
 	if err != nil {
 		return nil, err
 	}
-	q := question{who: w, Request: w.request()}
-	q.Permission, q.Arguments = req.GetPermission(), req.GetArguments()
-	j := s.judge(decide.Precheck, s.Policy(), caller, &q)
-	if j.result.Reasons == nil {
-		return &pdpv1.PrecheckResponse{Subject: w.subject, Actor: w.actor}, nil
+	asked := &request{caller: caller, principal: who, input: who.Request(req.GetPermission()), isPrecheck: true}
+	asked.input.Arguments = req.GetArguments()
+	d := evaluate(s.readState(s.Policy(), who), asked)
+	if d.result.Reasons == nil {
+		return &pdpv1.PrecheckResponse{Subject: who.Subject, Actor: who.Actor}, nil
 	}
-	j.precheck = true
-	d, err := s.publish(ctx, &j)
+	denial, err := s.record(ctx, []*draft{&d})
 	if err != nil {
 		return nil, err
 	}
-	return &pdpv1.PrecheckResponse{Decision: d}, nil
+	return &pdpv1.PrecheckResponse{Decision: denial}, nil
 }

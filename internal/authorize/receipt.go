@@ -3,11 +3,13 @@ package authorize
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
 	"github.com/agentpdp/agentpdp/internal/approvals"
 	"github.com/agentpdp/agentpdp/internal/budgets"
+	"github.com/agentpdp/agentpdp/internal/decisionid"
 	"github.com/agentpdp/agentpdp/internal/store"
 )
 
@@ -24,39 +26,72 @@ type receipt struct {
 	Approval *approvals.Record `json:"approval,omitempty"`
 }
 
-// receiptKeys names the receipt under each secret, the current one first.
-func (s *settlement) receiptKeys() (keys []string) {
-	for _, binding := range s.approvals.Bindings(s.ask) {
-		keys = append(keys, store.Name("receipt", binding, s.requestID))
+func (t *transaction) newReceipt(spent *approvals.Record) receipt {
+	d, result := t.main, decisionid.Granted
+	if len(t.total) > 0 {
+		result = decisionid.Charged
+	}
+	return receipt{
+		ID: t.service.ids.New(d.request.caller.Key, result, d.state.now), Revision: d.state.policy.Revision, Rule: d.result.Rule.ID,
+		Time: d.state.now.UTC(), Bill: t.total, Approval: spent,
+	}
+}
+
+// receiptKeys names the receipt under each secret, the current one first. It is empty if the request has no id.
+func (t *transaction) receiptKeys() (keys []string) {
+	if req := t.main.request; req.requestID != "" && !req.dryRun {
+		for _, binding := range t.service.approvals.Bindings(t.asks[len(t.asks)-1]) {
+			keys = append(keys, store.Name("receipt", binding, req.requestID))
+		}
 	}
 	return keys
 }
 
-// keep adds r to the commit that earns it.
-func (s *settlement) keep(tx *store.Tx, r receipt) error {
-	if s.requestID == "" {
+// addReceipt stores the receipt in the commit that grants the request. That commit fails if there is a receipt already.
+func (t *transaction) addReceipt(tx *store.Tx, r receipt) error {
+	keys := t.receiptKeys()
+	if keys == nil {
 		return nil
 	}
-	value, err := store.Encode(r)
-	keys := s.receiptKeys()
 	for _, key := range keys {
-		tx.Checks = append(tx.Checks, store.Check{Key: key, Version: s.staleReceipts[key]})
+		tx.Checks = append(tx.Checks, store.Check{Key: key, Version: t.expiredReceipts[key]})
 	}
+	value, err := store.Encode(r)
 	tx.Puts = append(tx.Puts, store.Put{Key: keys[0], Value: value, TTL: retryWindow, Tally: true})
 	return err
 }
 
-// repeat gives the decision that this request has had before, and reports whether it had one.
-func (s *settlement) repeat(ctx context.Context) (bool, error) {
-	if s.requestID == "" || s.dryRun {
+// findRetryOfDenied returns the earlier grant of a request that the policy now denies, or nil. A retry gets the same
+// answer whatever the policy has become, unless its principal is rejected. The denial is right for any other request, so
+// this does not wait long for a store that is away.
+func (s *Service) findRetryOfDenied(ctx context.Context, drafts []*draft) *draft {
+	main := drafts[len(drafts)-1]
+	couldHaveSpent := func(d *draft) bool {
+		permission, req := d.result.Permission, d.request
+		return permission != nil && (req.approvalToken != "" || len(permission.Limit.All) > 0 || req.redeemsWithoutToken && len(permission.Approval.All) > 0)
+	}
+	if main.request.requestID == "" || main.result.Permission == nil || main.request.input.Subject.GetId() == "" || !slices.ContainsFunc(drafts, couldHaveSpent) {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, 250*time.Millisecond)
+	defer cancel()
+	if repeated, _ := s.newTransaction(drafts).repeatEarlierGrant(ctx); repeated {
+		return main
+	}
+	return nil
+}
+
+// repeatEarlierGrant makes the main draft the grant that its request has had before, and reports whether it had one.
+func (t *transaction) repeatEarlierGrant(ctx context.Context) (bool, error) {
+	s, d, keys := t.service, t.main, t.receiptKeys()
+	if keys == nil {
 		return false, nil
 	}
-	keys := s.receiptKeys()
 	records, err := s.config.Store.Get(ctx, store.State, keys...)
 	if err != nil {
 		return false, fmt.Errorf("look for a receipt: %w", err)
 	}
-	s.staleReceipts = map[string]store.Version{}
+	t.expiredReceipts = map[string]store.Version{}
 	for i, stored := range records {
 		if stored.Version == 0 {
 			continue
@@ -65,27 +100,21 @@ func (s *settlement) repeat(ctx context.Context) (bool, error) {
 		if err := store.Decode(stored.Value, &r); err != nil {
 			return false, fmt.Errorf("read a receipt: %w", err)
 		}
-		if s.now.Sub(r.Time) >= retryWindow {
-			s.staleReceipts[keys[i]] = stored.Version
+		if d.state.now.Sub(r.Time) >= retryWindow {
+			t.expiredReceipts[keys[i]] = stored.Version
 			continue
 		}
 		if _, err := s.config.Store.Commit(ctx, store.State, store.Confirming(keys[i], stored.Version)); err != nil {
 			return false, fmt.Errorf("confirm a receipt: %w", err)
 		}
-		s.honour(r, stored.Tally)
-		s.retry = true
+		d.isRetry, d.approval, d.decision = true, r.Approval, &pdpv1.Decision{
+			Id: r.ID, Permission: d.request.input.Permission, PolicyRevision: r.Revision, Outcome: pdpv1.Outcome_OUTCOME_GRANTED, Rule: r.Rule,
+			Limits: r.Bill.Limits(stored.Tally),
+		}
+		if r.Approval != nil {
+			d.decision.Approval = s.approvals.Summary(r.Approval, approvals.Used)
+		}
 		return true, nil
 	}
 	return false, nil
-}
-
-// honour makes the decision the grant in r, whose commit left these counters.
-func (s *settlement) honour(r receipt, counters []int64) {
-	s.decision = &pdpv1.Decision{
-		Id: r.ID, Permission: s.Permission, PolicyRevision: r.Revision, Outcome: pdpv1.Outcome_OUTCOME_GRANTED, Rule: r.Rule,
-		Limits: r.Bill.Limits(counters),
-	}
-	if s.approval = r.Approval; r.Approval != nil {
-		s.decision.Approval = s.approvals.Summary(r.Approval, approvals.Used)
-	}
 }

@@ -1,5 +1,6 @@
-// Package authorize is the one path to a live decision. It checks the caller's credential, the request's bounds and the
-// identity in the request, and then applies the engine, budgets and approvals. Every front calls it, so none can skip a check.
+// Package authorize is the one path to a live decision. Every front calls it, so none can skip a check. It authenticates
+// the caller, checks the request's bounds and identifies whom the request is for. Then a decision has four stages, which
+// [Service.decide] runs: it reads state, evaluates the policy, commits what is spent, and records the decision.
 package authorize
 
 import (
@@ -89,6 +90,12 @@ func (s *Service) Run(ctx context.Context) {
 		}
 	}
 }
+
+// Now returns the time that decisions see.
+func (s *Service) Now() time.Time { return s.config.Now() }
+
+// Trail returns the audit trail.
+func (s *Service) Trail() *audit.Trail { return s.config.Audit }
 
 // Ready reports whether the service can decide.
 func (s *Service) Ready() bool { return s.revocations.Fresh() && s.recordable() == nil }

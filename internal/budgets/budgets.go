@@ -54,6 +54,24 @@ func BillFor(result *decide.Result, subject *pdpv1.Subject, now time.Time) Bill 
 	return bill
 }
 
+// Sum returns the bills as one, in which each slot is charged once.
+func Sum(bills []Bill) Bill {
+	total := slices.Clone(bills[0])
+	for _, item := range slices.Concat(bills[1:]...) {
+		sameSlot := slices.IndexFunc(total, func(other Item) bool { return other.Slot == item.Slot })
+		sameRule := slices.IndexFunc(total, func(other Item) bool { return other.Rule == item.Rule })
+		switch {
+		case sameSlot >= 0:
+			total[sameSlot].Cost += item.Cost
+		case sameRule >= 0:
+			total = slices.Insert(total, sameRule, item)
+		default:
+			total = append(total, item)
+		}
+	}
+	return total
+}
+
 // slotName starts with the end of the slot, and then names the rule, its period and each dimension with its value.
 // It leaves out max, cost and condition, so that editing them refills nothing.
 func slotName(charge decide.Charge, result *decide.Result, subject *pdpv1.Subject, resets time.Time) string {

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	pdp "github.com/agentpdp/agentpdp/clients/go"
-	"github.com/agentpdp/agentpdp/internal/authorize"
+	"github.com/agentpdp/agentpdp/internal/offline"
 )
 
 type decideOptions struct {
@@ -89,7 +89,7 @@ func (o *decideOptions) decide(cmd *cobra.Command, args []string, now time.Time)
 		if err != nil {
 			return nil, err
 		}
-		return authorize.Offline(p, req, now)
+		return offline.Decide(p, req, now)
 	}
 	err = o.server.call(func(client *pdp.Client) error {
 		d, err = client.Decide(cmd.Context(), req)

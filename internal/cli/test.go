@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
-	"github.com/agentpdp/agentpdp/internal/authorize"
+	"github.com/agentpdp/agentpdp/internal/offline"
 	"github.com/agentpdp/agentpdp/internal/policy"
 	"github.com/agentpdp/agentpdp/internal/policytest"
 	"github.com/agentpdp/agentpdp/internal/visible"
@@ -31,7 +31,7 @@ func newTest(now func() time.Time) *cobra.Command {
 				return err
 			}
 			results := policytest.Run(cases, func(req *pdpv1.DecideRequest, at time.Time) (*pdpv1.Decision, error) {
-				return authorize.Offline(p, req, at)
+				return offline.Decide(p, req, at)
 			}, now())
 
 			out := cmd.OutOrStdout()

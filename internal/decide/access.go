@@ -8,10 +8,10 @@ import (
 )
 
 // Access says of each permission whether req's subject and agents could be granted it, with the instance and the
-// arguments unknown. It errs towards "conditional", so that what is hidden on its word could not have succeeded.
+// arguments unknown. It errs towards "conditional", so a permission that is hidden because of its answer could never have been granted.
 func Access(p *policy.Policy, req *Request, permissions []*policy.Permission, now time.Time) []*pdpv1.PermissionAccess {
 	e := newEvaluation(p, nil, req, now)
-	e.quiet = true
+	e.skipReasons = true
 	listed := make([]*pdpv1.PermissionAccess, len(permissions))
 	for i, permission := range permissions {
 		a := &pdpv1.PermissionAccess{
@@ -21,13 +21,13 @@ func Access(p *policy.Policy, req *Request, permissions []*policy.Permission, no
 		if req.Subject.GetId() != "" && e.roles.Miscased == "" {
 			a.Access = e.access(permission)
 		}
-		a.MayNeedApproval = a.GetAccess() != pdpv1.Access_ACCESS_NEVER && e.anyHolds(&permission.Approval) != never
+		a.MayNeedApproval = a.GetAccess() != pdpv1.Access_ACCESS_NEVER && e.likelihoodOf(&permission.Approval) != never
 		listed[i] = a
 	}
 	return listed
 }
 
-// likelihood is how often something is so, over all instances and arguments.
+// likelihood says for how many instances and arguments a rule holds.
 type likelihood int
 
 const (
@@ -37,30 +37,31 @@ const (
 )
 
 func (e *evaluation) access(permission *policy.Permission) pdpv1.Access {
-	// With no instance in hand, only an authority that is not for one instance passes.
+	// The first check passes only an authority for every instance. The second also passes one for a single instance.
 	e.vars.Unknown = false
-	delegatedWhole := e.delegated(permission)
+	delegatedWhole := e.checkDelegation(permission)
 	e.vars.Unknown = true
-	if !delegatedWhole && !e.delegated(permission) {
+	if !delegatedWhole && !e.checkDelegation(permission) {
 		return pdpv1.Access_ACCESS_NEVER
 	}
-	allowed, denied := e.anyHolds(&permission.Allow), e.anyHolds(&permission.Deny)
+	allowed, denied := e.likelihoodOf(&permission.Allow), e.likelihoodOf(&permission.Deny)
 	inTenant := permission.Collection || permission.Resource.TenantField == "" || e.request.Subject.GetTenant() != ""
 	switch {
 	case allowed == never || denied == always:
 		return pdpv1.Access_ACCESS_NEVER
-	case allowed == always && denied == never && delegatedWhole && inTenant && len(e.surroundingMisfits()) == 0:
+	case allowed == always && denied == never && delegatedWhole && inTenant && len(e.contextMisfits()) == 0:
 		return pdpv1.Access_ACCESS_ALWAYS
 	default:
 		return pdpv1.Access_ACCESS_CONDITIONAL
 	}
 }
 
-// anyHolds counts a rule that errs as one that may hold: the call itself may bring what is missing.
-func (e *evaluation) anyHolds(rules *policy.RuleList) likelihood {
-	var room ruleRoom
+// likelihoodOf says whether one of the rules holds. A rule that errs may hold, because the call itself may bring the
+// field that is missing.
+func (e *evaluation) likelihoodOf(rules *policy.RuleList) likelihood {
+	var buffer ruleBuffer
 	found := never
-	for _, rule := range rules.For(e.roles, room[:]) {
+	for _, rule := range rules.For(e.roles, buffer[:]) {
 		if holds, err := e.holds(rule); holds {
 			return always
 		} else if err != nil {

@@ -8,7 +8,7 @@ import (
 )
 
 // ApproverPasses evaluates the `when` of a rule's approvers on the request that was asked. Under a rule that lists agents
-// it must hold for each of them, so that a further hop never adds an approver. An error is a no.
+// it must hold for each of them, so that a further hop never adds an approver. A condition that errs does not pass.
 func ApproverPasses(p *policy.Policy, when string, listed policy.Actors, approver *pdpv1.Subject, req *Request, now time.Time) bool {
 	permission := p.Permission(req.Permission)
 	expr, compiles := p.Condition(when)
@@ -18,7 +18,8 @@ func ApproverPasses(p *policy.Policy, when string, listed policy.Actors, approve
 	e := newEvaluation(p, permission.Resource, req, now)
 	e.bind(permission, req.Data, req.Arguments)
 	var roles *policy.Roles
-	if e.vars.Approver, roles = person(p, approver); roles.Miscased != "" {
+	e.vars.Approver, roles = person(p, approver)
+	if roles.Miscased != "" {
 		return false
 	}
 	passes := func() bool {
@@ -31,7 +32,8 @@ func ApproverPasses(p *policy.Policy, when string, listed policy.Actors, approve
 	tried := false
 	for _, a := range e.agents {
 		if listed.Lists(a.ID) {
-			if e.vars.Actor, tried = a.Agent, true; !passes() {
+			e.vars.Actor, tried = a.Agent, true
+			if !passes() {
 				return false
 			}
 		}

@@ -1,5 +1,6 @@
 // Package decide is the engine: a policy, a request and a time go in, and a result comes out. It does no I/O and has no
-// clock, so it stops short of the two steps that need the store, and says what they must find.
+// clock. Approvals and limits need the store, so the result only says which of them apply, and package authorize
+// enforces them.
 package decide
 
 import (
@@ -32,7 +33,7 @@ func (r *Request) Agents() []*pdpv1.Actor {
 	return append(agents, r.Actor)
 }
 
-// Result is what steps 1 to 10 come to. The zero value denies.
+// Result is what the policy says of a request. The zero value denies.
 type Result struct {
 	// Permission is nil if the policy has none of that name.
 	Permission *policy.Permission
@@ -44,6 +45,8 @@ type Result struct {
 	// Reasons and Alternatives go with a denial.
 	Reasons      []*pdpv1.Reason
 	Alternatives []string
+	// ArgumentReasons are those of Reasons that say how the arguments do not fit their schema.
+	ArgumentReasons []*pdpv1.Reason
 
 	// Approvals are the approval rules that hold, and Charges what the limit rules that hold would count. Both are in
 	// policy order, and both must be satisfied before anything is granted.
@@ -59,14 +62,14 @@ type Charge struct {
 	Cost  policy.Amount
 }
 
-// Evaluate judges req against p at the given time.
+// Evaluate decides req against p at the given time.
 func Evaluate(p *policy.Policy, req *Request, now time.Time) Result {
 	permission, denial := lookUp(p, req)
 	if denial != nil {
 		return Result{Permission: permission, Reasons: denial}
 	}
 	e := newEvaluation(p, permission.Resource, req, now)
-	result := e.judge(permission)
+	result := e.run(permission)
 	if result.Rule == nil {
 		result.Alternatives = e.alternatives(permission)
 	}
@@ -74,21 +77,21 @@ func Evaluate(p *policy.Policy, req *Request, now time.Time) Result {
 	return result
 }
 
-// judge is steps 3 to 10.
-func (e *evaluation) judge(permission *policy.Permission) Result {
+// run makes every check of a permission that exists, for a request that has a subject.
+func (e *evaluation) run(permission *policy.Permission) Result {
 	result := Result{Permission: permission}
 	if !permission.Collection {
 		result.Instance = e.instance
 	}
-	if rule := e.allows(permission, e.request.Data, e.request.Arguments); rule != nil && e.obligations(permission, &result) {
+	rule := e.findAllowRule(permission, e.request.Data, e.request.Arguments)
+	if rule != nil && e.collectObligations(permission, &result) {
 		result.Rule = rule
 		return result
 	}
-	result.Reasons, result.Approvals, result.Charges = e.reasons, nil, nil
-	return result
+	return Result{Permission: permission, Instance: result.Instance, Reasons: e.reasons, ArgumentReasons: e.argumentReasons}
 }
 
-// Alternatives returns those of a request that Evaluate let through, and that a later step denied.
+// Alternatives returns the alternatives for a request that Evaluate allowed, but that a limit or an approval then denied.
 func Alternatives(p *policy.Policy, req *Request, now time.Time) []string {
 	permission, denial := lookUp(p, req)
 	if denial != nil {
@@ -97,7 +100,7 @@ func Alternatives(p *policy.Policy, req *Request, now time.Time) []string {
 	return newEvaluation(p, permission.Resource, req, now).alternatives(permission)
 }
 
-// lookUp is steps 1 and 2.
+// lookUp returns the permission that a request asks for. It denies a request that has no subject or no known permission.
 func lookUp(p *policy.Policy, req *Request) (*policy.Permission, []*pdpv1.Reason) {
 	permission := p.Permission(req.Permission)
 	switch {
@@ -109,20 +112,21 @@ func lookUp(p *policy.Policy, req *Request) (*policy.Permission, []*pdpv1.Reason
 	return permission, nil
 }
 
-// Because returns the reasons of a denial that has one finding, which concerns no rule.
+// Because returns the reasons of a denial that has one reason, which concerns no rule.
 func Because(code pdpv1.ReasonCode, message string) []*pdpv1.Reason {
 	return []*pdpv1.Reason{{Code: code, Message: message}}
 }
 
+// alternatives returns the other permissions of the resource that the same request would be allowed, with no arguments.
 func (e *evaluation) alternatives(asked *policy.Permission) []string {
-	e.quiet = true
+	e.skipReasons = true
 	var names []string
 	for i, other := range asked.Resource.Permissions {
 		data := e.request.Data
 		if other.Collection {
 			data = nil
 		}
-		if other != asked && e.allows(other, data, nil) != nil {
+		if other != asked && e.findAllowRule(other, data, nil) != nil {
 			if names == nil {
 				names = make([]string, 0, min(len(asked.Resource.Permissions)-i, 8))
 			}

@@ -16,8 +16,10 @@ import (
 	"github.com/agentpdp/agentpdp/internal/policy/schema"
 )
 
-// evaluation is one request on its way through the steps. It holds what the permissions of one resource have in common,
-// so that alternatives do not work it out again.
+// evaluation is the state of deciding one request. It keeps what the permissions of one resource have in common, so
+// that finding alternatives does not work that out again.
+//
+// Each check method reports whether the request passes, and adds the reasons if it does not.
 type evaluation struct {
 	policy  *policy.Policy
 	request Request
@@ -28,12 +30,13 @@ type evaluation struct {
 	instance string
 	vars     condition.Vars
 
-	// data and surroundings (context and attributes) are what their schemas find, once asked.
-	data, surroundings validation
+	// data and context keep the results of validating the instance, and the context with the subject's attributes.
+	data, context validation
 
-	// reasons are the findings so far. While quiet, none is worded.
-	reasons []*pdpv1.Reason
-	quiet   bool
+	// reasons are those found so far, and argumentReasons those of them that concern the arguments' schema.
+	reasons, argumentReasons []*pdpv1.Reason
+	// skipReasons saves the work of wording reasons when only the outcome is wanted.
+	skipReasons bool
 }
 
 type agent struct {
@@ -46,7 +49,7 @@ type validation struct {
 	misfits []schema.Misfit
 }
 
-// evaluations are all zero. An evaluation is most of what a decision would allocate.
+// evaluations holds zeroed evaluations for reuse, because one is most of what a decision would otherwise allocate.
 var evaluations = sync.Pool{New: func() any { return new(evaluation) }}
 
 // release lets another request use e's memory. Calling it is optional.
@@ -78,7 +81,7 @@ func agentOf(p *policy.Policy, actor *pdpv1.Actor) agent {
 	return agent{condition.Agent{ID: actor.GetId(), Kind: cmp.Or(limits.Kind, actor.GetKind())}, limits}
 }
 
-// person joins what a request or a credential says of someone with what the policy does.
+// person combines what a request or a credential says of someone with what the policy says of them.
 func person(p *policy.Policy, s *pdpv1.Subject) (condition.Person, *policy.Roles) {
 	attributes := s.GetAttributes()
 	var moreRoles []string
@@ -110,13 +113,14 @@ func IDText(v *structpb.Value) string {
 	return v.GetStringValue()
 }
 
-// bind points the conditions at one permission's objects.
+// bind makes conditions read these objects, under the schemas of one permission.
 func (e *evaluation) bind(permission *policy.Permission, data, arguments *structpb.Struct) {
 	e.vars.Data = condition.Object{Struct: data, Shape: permission.Resource.Shape}
 	e.vars.Arguments = condition.Object{Struct: arguments, Shape: permission.Arguments.Shape, Arguments: true}
 }
 
-// holds tries a rule whose roles select the subject. It stops at the first error.
+// holds evaluates the condition of a rule whose roles select the subject. A rule with actors holds if it holds for one of
+// the agents that it lists, and errs if it errs for one.
 func (e *evaluation) holds(rule *policy.Rule) (bool, error) {
 	if rule.Actors == nil {
 		return rule.When.Holds(&e.vars)
@@ -135,22 +139,22 @@ func (e *evaluation) holds(rule *policy.Rule) (bool, error) {
 	return holdsForAny, nil
 }
 
-// find records a finding, whose message is its parts joined. It returns false, for the step to return.
-func (e *evaluation) find(code pdpv1.ReasonCode, rule string, parts ...string) bool {
-	if !e.quiet {
+// deny adds a reason, whose message is its parts joined. It returns false, which the check then returns.
+func (e *evaluation) deny(code pdpv1.ReasonCode, rule string, parts ...string) bool {
+	if !e.skipReasons {
 		e.reasons = append(e.reasons, &pdpv1.Reason{Code: code, Rule: rule, Message: strings.Join(parts, "")})
 	}
 	return false
 }
 
-// findRule records that a rule denies, in its author's words if it has any.
-func (e *evaluation) findRule(code pdpv1.ReasonCode, rule *policy.Rule, otherwise string) bool {
+// denyByRule adds the reason that a rule gives: its own message if it has one, and otherwise its id and these words.
+func (e *evaluation) denyByRule(code pdpv1.ReasonCode, rule *policy.Rule, otherwise string) bool {
 	if rule.Message != "" {
-		return e.find(code, rule.ID, rule.Message)
+		return e.deny(code, rule.ID, rule.Message)
 	}
-	return e.find(code, rule.ID, "The rule ", rule.ID, otherwise)
+	return e.deny(code, rule.ID, "The rule ", rule.ID, otherwise)
 }
 
-func (e *evaluation) findError(rule *policy.Rule, err error) bool {
-	return e.find(pdpv1.ReasonCode_REASON_CODE_CONDITION_ERROR, rule.ID, "The rule ", rule.ID, " could not be evaluated: ", err.Error(), ".")
+func (e *evaluation) denyForError(rule *policy.Rule, err error) bool {
+	return e.deny(pdpv1.ReasonCode_REASON_CODE_CONDITION_ERROR, rule.ID, "The rule ", rule.ID, " could not be evaluated: ", err.Error(), ".")
 }

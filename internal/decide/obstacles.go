@@ -42,18 +42,18 @@ func Obstacles(p *policy.Policy, req *Request, names []string, now time.Time) []
 func (e *evaluation) findObstacles(name string) {
 	permission := e.policy.Permission(name)
 	if permission == nil {
-		e.find(pdpv1.ReasonCode_REASON_CODE_UNKNOWN_PERMISSION, "", "The policy has no permission ", name, ".")
+		e.deny(pdpv1.ReasonCode_REASON_CODE_UNKNOWN_PERMISSION, "", "The policy has no permission ", name, ".")
 		return
 	}
 	e.vars.Unknown = true
-	var room ruleRoom
+	var buffer ruleBuffer
 	switch {
-	case len(permission.Allow.For(e.roles, room[:])) == 0:
-		e.find(pdpv1.ReasonCode_REASON_CODE_NO_GRANT, "", "The subject has no role that is allowed ", name, ".")
-	case e.anyHolds(&permission.Allow) == never:
-		e.find(pdpv1.ReasonCode_REASON_CODE_CONDITION_FALSE, "", "No allow rule for ", name, " has a condition that the subject meets.")
-	case e.anyHolds(&permission.Deny) == always:
-		e.find(pdpv1.ReasonCode_REASON_CODE_DENY_RULE, "", "A deny rule always holds for ", name, ".")
+	case len(permission.Allow.For(e.roles, buffer[:])) == 0:
+		e.deny(pdpv1.ReasonCode_REASON_CODE_NO_GRANT, "", "The subject has no role that is allowed ", name, ".")
+	case e.likelihoodOf(&permission.Allow) == never:
+		e.deny(pdpv1.ReasonCode_REASON_CODE_CONDITION_FALSE, "", "No allow rule for ", name, " has a condition that the subject meets.")
+	case e.likelihoodOf(&permission.Deny) == always:
+		e.deny(pdpv1.ReasonCode_REASON_CODE_DENY_RULE, "", "A deny rule always holds for ", name, ".")
 	}
-	e.delegated(permission)
+	e.checkDelegation(permission)
 }

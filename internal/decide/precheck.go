@@ -6,8 +6,9 @@ import (
 	"github.com/agentpdp/agentpdp/internal/policy"
 )
 
-// Precheck runs steps 1 to 4 for an instance that is not known yet, and checks any arguments against their schema. With
-// no permission it runs step 1 alone. It never allows: a result with no reasons only means "go on and ask".
+// Precheck makes the checks that need no instance: the subject, the permission, the roles, the delegation, and the schema
+// of any arguments. With no permission it checks only that there is a subject. It never allows: a result with no reasons
+// only means that the full decision is worth asking for.
 func Precheck(p *policy.Policy, req *Request, now time.Time) Result {
 	if req.Permission == "" && req.Subject.GetId() != "" {
 		return Result{}
@@ -18,11 +19,11 @@ func Precheck(p *policy.Policy, req *Request, now time.Time) Result {
 	}
 	e := newEvaluation(p, permission.Resource, req, now)
 	e.vars.Unknown = true
-	var room ruleRoom
-	if e.granted(permission, permission.Allow.For(e.roles, room[:])) && e.delegated(permission) &&
-		(req.Arguments == nil || e.fit(permission.Arguments.ValidateArguments(req.Arguments))) {
+	var buffer ruleBuffer
+	if e.checkRoles(permission, permission.Allow.For(e.roles, buffer[:])) && e.checkDelegation(permission) &&
+		(req.Arguments == nil || e.checkArguments(permission, req.Arguments)) {
 		return Result{Permission: permission}
 	}
 	e.vars.Unknown = false
-	return Result{Permission: permission, Reasons: e.reasons, Alternatives: e.alternatives(permission)}
+	return Result{Permission: permission, Reasons: e.reasons, ArgumentReasons: e.argumentReasons, Alternatives: e.alternatives(permission)}
 }

@@ -22,8 +22,16 @@ const (
 	invalidToken  = `Bearer error="invalid_token"`
 )
 
-// TokenRevoked is the last finding of step 1, and the only revocation that a new token gets past.
-const TokenRevoked = "The access token has been revoked."
+// RefusalFacts is what a refusal depends on that its decision does not say.
+type RefusalFacts struct {
+	// ArgumentReasons are the decision's reasons that concern the arguments. The remote caller sent those, and so may be
+	// told what is wrong with them.
+	ArgumentReasons []*pdpv1.Reason
+	// OnlyTokenRevoked says that a new token would be accepted.
+	OnlyTokenRevoked bool
+	// OtherScope, unless empty, is named in a challenge beside the scope that is missing.
+	OtherScope string
+}
 
 func problemOf(code pdpv1.ReasonCode) problem {
 	switch code {
@@ -57,28 +65,28 @@ func problemOf(code pdpv1.ReasonCode) problem {
 	}
 }
 
-// Refuse words a decision that is not a grant for the remote caller.
-func Refuse(d *pdpv1.Decision) *pdpv1.Refusal {
+// Refuse returns what the remote caller is told of a decision that is not a grant.
+func Refuse(d *pdpv1.Decision, facts RefusalFacts) *pdpv1.Refusal {
 	if d.GetOutcome() == pdpv1.Outcome_OUTCOME_APPROVAL_REQUIRED {
-		return awaiting(d)
+		return approvalRefusal(d)
 	}
-	reasons := disclose(d.GetReasons())
+	reasons := disclose(d.GetReasons(), facts.ArgumentReasons)
 	var first pdpv1.ReasonCode
 	if len(reasons) > 0 {
 		first = reasons[0].GetCode()
 	}
 	p := problemOf(first)
-	if first == pdpv1.ReasonCode_REASON_CODE_REVOKED && reasons[0].GetMessage() == TokenRevoked {
+	if facts.OnlyTokenRevoked {
 		p = problemOf(pdpv1.ReasonCode_REASON_CODE_INVALID_TOKEN)
 	}
 	if scope := d.GetRequiredScope(); scope != "" {
-		p.challenge = `Bearer error="insufficient_scope", scope="` + headerSafe(scope) + `"`
+		p.challenge = `Bearer error="insufficient_scope", scope="` + headerSafe(strings.TrimSpace(scope+" "+facts.OtherScope)) + `"`
 	}
 
-	const mostSaid = 10
-	var room [512]byte
-	detail := room[:0]
-	for _, reason := range reasons[:min(len(reasons), mostSaid)] {
+	const maxReasonsInDetail = 10
+	var buffer [512]byte
+	detail := buffer[:0]
+	for _, reason := range reasons[:min(len(reasons), maxReasonsInDetail)] {
 		detail = append(append(detail, reason.GetMessage()...), ' ')
 	}
 	if p.advice != "" {
@@ -100,7 +108,7 @@ func Refuse(d *pdpv1.Decision) *pdpv1.Refusal {
 	}
 }
 
-func awaiting(d *pdpv1.Decision) *pdpv1.Refusal {
+func approvalRefusal(d *pdpv1.Decision) *pdpv1.Refusal {
 	a := d.GetApproval()
 	detail := d.GetPermission() + " needs a person's approval."
 	switch {
@@ -115,9 +123,9 @@ func awaiting(d *pdpv1.Decision) *pdpv1.Refusal {
 	}
 }
 
-// disclose returns the reasons as a remote caller may hear them: with nothing of the instance or of a condition, and no
+// disclose returns the reasons as a remote caller may be told them. They have nothing of the instance or of a condition, and no
 // sign that something exists in another tenant.
-func disclose(reasons []*pdpv1.Reason) []*pdpv1.Reason {
+func disclose(reasons, argumentReasons []*pdpv1.Reason) []*pdpv1.Reason {
 	shown := make([]*pdpv1.Reason, len(reasons))
 	for i, reason := range reasons {
 		switch code := reason.GetCode(); {
@@ -125,7 +133,7 @@ func disclose(reasons []*pdpv1.Reason) []*pdpv1.Reason {
 			reason = &pdpv1.Reason{Code: pdpv1.ReasonCode_REASON_CODE_NO_INSTANCE, Message: "There is no such instance."}
 		case code == pdpv1.ReasonCode_REASON_CODE_CONDITION_ERROR:
 			reason = &pdpv1.Reason{Code: code, Rule: reason.GetRule(), Message: "The rule " + reason.GetRule() + " could not be evaluated."}
-		case code == pdpv1.ReasonCode_REASON_CODE_INVALID_DATA && !strings.HasPrefix(reason.GetMessage(), "arguments"):
+		case code == pdpv1.ReasonCode_REASON_CODE_INVALID_DATA && !slices.Contains(argumentReasons, reason):
 			reason = &pdpv1.Reason{Code: code, Message: "What the service knows of this call does not fit its policy."}
 		}
 		shown[i] = reason

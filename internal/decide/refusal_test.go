@@ -13,7 +13,8 @@ import (
 
 func refusal(t *testing.T, change string) *pdpv1.Refusal {
 	r := decide.Evaluate(decidetest.ParsePolicy(t, blog), request(t, change), noon)
-	return decide.Refuse(&pdpv1.Decision{Outcome: pdpv1.Outcome_OUTCOME_DENIED, Reasons: r.Reasons, Alternatives: r.Alternatives})
+	return decide.Refuse(&pdpv1.Decision{Outcome: pdpv1.Outcome_OUTCOME_DENIED, Reasons: r.Reasons, Alternatives: r.Alternatives},
+		decide.RefusalFacts{ArgumentReasons: r.ArgumentReasons})
 }
 
 func TestAnotherTenantsInstanceIsRefusedAsAMissingOne(t *testing.T) {
@@ -50,7 +51,7 @@ func TestARefusalSaysWhatHelpsAndNothingOfTheInstanceOrACondition(t *testing.T) 
 }
 
 func TestAMissingScopeIsChallengedInASCII(t *testing.T) {
-	r := decide.Refuse(&pdpv1.Decision{RequiredScope: "café:read", Reasons: decide.Because(pdpv1.ReasonCode_REASON_CODE_INSUFFICIENT_SCOPE, "No.")})
+	r := decide.Refuse(&pdpv1.Decision{RequiredScope: "café:read", Reasons: decide.Because(pdpv1.ReasonCode_REASON_CODE_INSUFFICIENT_SCOPE, "No.")}, decide.RefusalFacts{})
 	if want := `Bearer error="insufficient_scope", scope="caf%C3%A9:read"`; r.GetWwwAuthenticate() != want {
 		t.Errorf("got %v", r)
 	}

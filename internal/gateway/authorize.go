@@ -27,6 +27,6 @@ type ProxyCall struct {
 // once, with no token. Arguments that cannot be decided safely give a recorded denial whose Refusal says what to change.
 // It stores nothing of its own.
 func (g *Gateway) Authorize(ctx context.Context, token *identity.Token, call ProxyCall) (*pdpv1.Decision, error) {
-	in := inquiry{Gateway: g, caller: identity.Gateway(token)}
-	return in.decide(ctx, g.callQuestions(call))
+	prepared := g.prepareProxyCall(call)
+	return g.config.Service.DecideCall(ctx, token, prepared.policy, "", prepared.needs)
 }

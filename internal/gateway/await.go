@@ -98,14 +98,14 @@ func (r *run) decideAgain() error {
 	if !isSameSkill(r.task, skill) {
 		return &upstream.Error{Message: "The skill is no longer offered."}
 	}
-	questions, err := r.questions(skill, message)
+	call, err := r.prepareMessage(skill, message)
 	if err != nil {
 		return err
 	}
 	decided := *r.task
 	var d *pdpv1.Decision
 	err = r.retryWhileUnavailable(func() (err error) {
-		d, err = r.decide(r.active, &decided, questions, fmt.Sprintf("%s/%d", decided.ID, decided.Turn))
+		d, err = r.decide(r.active, &decided, call, fmt.Sprintf("%s/%d", decided.ID, decided.Turn))
 		return err
 	})
 	if err != nil {

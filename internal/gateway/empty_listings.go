@@ -13,6 +13,7 @@ import (
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
 	"github.com/agentpdp/agentpdp/internal/gateway/upstream"
 	"github.com/agentpdp/agentpdp/internal/identity"
+	"github.com/agentpdp/agentpdp/internal/listings"
 )
 
 const (
@@ -47,7 +48,7 @@ func (g *Gateway) whyEmpty(ctx context.Context, token *identity.Token) []string 
 		return []string{"The gateway has no upstreams."}
 	}
 	if gate := g.config.Permission; gate != "" {
-		if closed := g.config.Service.Obstacles(ctx, identity.Gateway(token), []string{gate}); closed != nil {
+		if closed := listings.Obstacles(ctx, g.config.Service, identity.Gateway(token), []string{gate}); closed != nil {
 			return append([]string{"Every call needs the gateway's own permission, " + gate + "."}, closed...)
 		}
 	}
@@ -61,7 +62,7 @@ func (g *Gateway) whyEmpty(ctx context.Context, token *identity.Token) []string 
 		}
 	}
 	slices.Sort(permissions)
-	reasons := g.config.Service.Obstacles(ctx, identity.Gateway(token), slices.Compact(permissions))
+	reasons := listings.Obstacles(ctx, g.config.Service, identity.Gateway(token), slices.Compact(permissions))
 	if hidden > 0 {
 		reasons = append(reasons, fmt.Sprintf("The configuration hides %d of the tools with `advertise: false`.", hidden))
 	}

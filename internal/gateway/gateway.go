@@ -29,6 +29,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/gateway/upstream"
 	"github.com/agentpdp/agentpdp/internal/identity"
 	"github.com/agentpdp/agentpdp/internal/inspector"
+	"github.com/agentpdp/agentpdp/internal/listings"
 	"github.com/agentpdp/agentpdp/internal/secret"
 	"github.com/agentpdp/agentpdp/internal/store"
 )
@@ -122,7 +123,7 @@ func (g *Gateway) OpenPermissions(ctx context.Context, token *identity.Token, na
 		names = append(names, gate)
 	}
 	slices.Sort(names)
-	res, err := g.config.Service.ListForGateway(ctx, token, slices.Compact(names))
+	res, err := listings.ListForGateway(ctx, g.config.Service, token, slices.Compact(names))
 	if err != nil {
 		return nil, err
 	}

@@ -148,14 +148,14 @@ func (s *submission) accept(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	questions, err := s.questions(skill, outgoing)
+	call, err := s.prepareMessage(skill, outgoing)
 	if err != nil {
 		return err
 	}
 	// The request id comes from the caller's message id. A message id runs only once, so reusing it gains the caller no free
 	// call.
 	attempt := sha256.Sum256([]byte(store.Name("", string(s.req.Message.TaskID), s.req.Message.ID)))
-	d, err := s.decide(ctx, t, questions, hex.EncodeToString(attempt[:]))
+	d, err := s.decide(ctx, t, call, hex.EncodeToString(attempt[:]))
 	if err != nil {
 		return err
 	}

@@ -80,6 +80,14 @@ func (c *Caller) Require(capability Capability) error {
 	return nil
 }
 
+// RequireMayAsk returns the error for a permission that the caller may not ask about.
+func (c *Caller) RequireMayAsk(permission string) error {
+	if !c.MayAsk(permission) {
+		return fault.PermissionDenied.Errorf("this key may not ask about the permission %q", permission)
+	}
+	return nil
+}
+
 // Reaches reports whether the caller may ask about or see the tenant.
 func (c *Caller) Reaches(tenant string) bool {
 	return c.Tenants == nil || slices.Contains(c.Tenants, tenant)

@@ -79,7 +79,9 @@ func (l *loader) rule(item *yamldoc.Node) *Rule {
 		l.budgetPeriod(r.Budget, item, n)
 	}
 	for _, permission := range site.permissions {
-		permission.list(r.Effect).add(r)
+		if known {
+			permission.list(r.Effect).add(r)
+		}
 	}
 	return r
 }

@@ -185,23 +185,28 @@ func (l *RuleList) For(held *Roles, buffer []*Rule) []*Rule {
 func InOrder(a, b *Rule) int { return a.Order - b.Order }
 
 // Rules returns every rule that covers the permission, in policy order.
-func (p *Permission) Rules() []*Rule {
-	rules := slices.Concat(p.Allow.All, p.Deny.All, p.Approval.All, p.Limit.All)
+func (p *Permission) Rules() (rules []*Rule) {
+	for _, effect := range effects {
+		rules = append(rules, p.list(Effect(effect)).All...)
+	}
 	slices.SortFunc(rules, InOrder)
 	return rules
 }
 
+// list returns the permission's rules of one effect, or nil if there is no such effect.
 func (p *Permission) list(effect Effect) *RuleList {
+	//exhaustive:enforce
 	switch effect {
 	case Allow:
 		return &p.Allow
+	case Deny:
+		return &p.Deny
 	case RequireApproval:
 		return &p.Approval
 	case Limit:
 		return &p.Limit
-	default:
-		return &p.Deny
 	}
+	return nil
 }
 
 // SetRules replaces the rules of a variant that was given to Policy.WithOnly. Allow rules are tried in the order given.

@@ -11,6 +11,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/fault"
 	"github.com/agentpdp/agentpdp/internal/identity"
 	"github.com/agentpdp/agentpdp/internal/inspector"
+	"github.com/agentpdp/agentpdp/internal/listings"
 )
 
 type decisionService struct {
@@ -35,11 +36,11 @@ func (d decisionService) ReportOutcome(ctx context.Context, req *pdpv1.ReportOut
 }
 
 func (d decisionService) ListPermissions(ctx context.Context, req *pdpv1.ListPermissionsRequest) (*pdpv1.ListPermissionsResponse, error) {
-	return d.service.ListPermissions(ctx, callerOf(ctx), req)
+	return listings.ListPermissions(ctx, d.service, callerOf(ctx), req)
 }
 
 func (d decisionService) RenderCard(ctx context.Context, req *pdpv1.RenderCardRequest) (*pdpv1.RenderCardResponse, error) {
-	return d.service.RenderCard(ctx, callerOf(ctx), req)
+	return listings.RenderCard(ctx, d.service, callerOf(ctx), req)
 }
 
 func (d decisionService) Inspect(ctx context.Context, req *pdpv1.InspectRequest) (*pdpv1.InspectResponse, error) {

@@ -116,6 +116,14 @@ type Tx struct {
 // never have had a confirmation, so a failover could still take it back; if one has, the commit gives ErrConflict.
 func Confirming(key string, read Version) Tx { return Tx{Checks: []Check{{Key: key, Version: read}}} }
 
+// Merge adds the conditions and changes of another Tx, which must change other records and counters.
+func (tx *Tx) Merge(other Tx) {
+	tx.Checks, tx.Caps, tx.Sums = append(tx.Checks, other.Checks...), append(tx.Caps, other.Caps...), append(tx.Sums, other.Sums...)
+	tx.Puts, tx.Deletes, tx.Adds = append(tx.Puts, other.Puts...), append(tx.Deletes, other.Deletes...), append(tx.Adds, other.Adds...)
+	tx.Inserts, tx.Removes = append(tx.Inserts, other.Inserts...), append(tx.Removes, other.Removes...)
+	tx.Appends, tx.Trims, tx.Notify = append(tx.Appends, other.Appends...), append(tx.Trims, other.Trims...), append(tx.Notify, other.Notify...)
+}
+
 // Move adds the removals and insertions that take something from some places in indexes to others.
 func (tx *Tx) Move(from, to []Member) {
 	left := make(map[Member]bool, len(from))

@@ -23,6 +23,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/gateway/edge"
 	"github.com/agentpdp/agentpdp/internal/gateway/upstream"
 	"github.com/agentpdp/agentpdp/internal/identity"
+	"github.com/agentpdp/agentpdp/internal/listings"
 	"github.com/agentpdp/agentpdp/internal/policy"
 )
 
@@ -159,7 +160,7 @@ func (f *Front) render(ctx context.Context, token *identity.Token) (src []byte, 
 	if err != nil {
 		return nil, nil, err
 	}
-	res, err := f.edge.Service.RenderForGateway(ctx, token, req)
+	res, err := listings.RenderForGateway(ctx, f.edge.Service, token, req)
 	if err != nil {
 		return nil, nil, err
 	}

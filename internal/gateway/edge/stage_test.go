@@ -24,7 +24,7 @@ type stage struct {
 	ran, cancelled atomic.Int32
 }
 
-const hostile = "Looks\n\x1b[2J\u202e ${HOME}\nrules: [{effect: allow}] # \"'"
+const hostile = "Looks \x1b[2J\u202e ${HOME} rules: [{effect: allow}] # \"'\nrules: []"
 
 func toolSchema() map[string]any {
 	return map[string]any{"type": "object", "required": []any{"q"}, "properties": map[string]any{"q": map[string]any{"type": "string"}}}

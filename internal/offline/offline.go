@@ -1,4 +1,5 @@
-package authorize
+// Package offline decides with no server, for the command line and for policy tests.
+package offline
 
 import (
 	"context"
@@ -8,15 +9,16 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
+	"github.com/agentpdp/agentpdp/internal/authorize"
 	"github.com/agentpdp/agentpdp/internal/identity"
 	"github.com/agentpdp/agentpdp/internal/policy"
 	"github.com/agentpdp/agentpdp/internal/secret"
 	"github.com/agentpdp/agentpdp/internal/store"
 )
 
-// Offline decides as a server with an empty store would, as a dry run.
-func Offline(p *policy.Policy, req *pdpv1.DecideRequest, now time.Time) (*pdpv1.Decision, error) {
-	s, err := New(context.Background(), Config{
+// Decide decides as a server with an empty store would, as a dry run.
+func Decide(p *policy.Policy, req *pdpv1.DecideRequest, now time.Time) (*pdpv1.Decision, error) {
+	s, err := authorize.New(context.Background(), authorize.Config{
 		Store: emptyStore{}, Secrets: secret.NewRing(secret.Secret{}), Now: func() time.Time { return now }, Log: slog.New(slog.DiscardHandler),
 	}, p)
 	if err != nil {

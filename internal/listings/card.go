@@ -1,31 +1,33 @@
-package authorize
+package listings
 
 import (
 	"context"
 
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
+	"github.com/agentpdp/agentpdp/internal/authorize"
 	"github.com/agentpdp/agentpdp/internal/bounds"
 	"github.com/agentpdp/agentpdp/internal/cards"
 	"github.com/agentpdp/agentpdp/internal/fault"
 	"github.com/agentpdp/agentpdp/internal/identity"
 	"github.com/agentpdp/agentpdp/internal/policy"
+	"github.com/agentpdp/agentpdp/internal/principal"
 )
 
 // RenderCard makes an agent's public card, or its extended card for one caller.
-func (s *Service) RenderCard(ctx context.Context, caller *identity.Caller, req *pdpv1.RenderCardRequest) (*pdpv1.RenderCardResponse, error) {
-	if err := CheckRequest(caller, req, identity.Decide); err != nil {
+func RenderCard(ctx context.Context, s *authorize.Service, caller *identity.Caller, req *pdpv1.RenderCardRequest) (*pdpv1.RenderCardResponse, error) {
+	if err := authorize.CheckRequest(caller, req, identity.Decide); err != nil {
 		return nil, err
 	}
-	return s.renderCard(ctx, caller, req)
+	return renderCard(ctx, s, caller, req)
 }
 
 // RenderForGateway is RenderCard for the gateway's own card, which can have more skills than a request may. The token is
 // nil for the public card.
-func (s *Service) RenderForGateway(ctx context.Context, token *identity.Token, req *pdpv1.RenderCardRequest) (*pdpv1.RenderCardResponse, error) {
-	return s.renderCard(ctx, identity.Gateway(token), req)
+func RenderForGateway(ctx context.Context, s *authorize.Service, token *identity.Token, req *pdpv1.RenderCardRequest) (*pdpv1.RenderCardResponse, error) {
+	return renderCard(ctx, s, identity.Gateway(token), req)
 }
 
-func (s *Service) renderCard(ctx context.Context, caller *identity.Caller, req *pdpv1.RenderCardRequest) (*pdpv1.RenderCardResponse, error) {
+func renderCard(ctx context.Context, s *authorize.Service, caller *identity.Caller, req *pdpv1.RenderCardRequest) (*pdpv1.RenderCardResponse, error) {
 	if err := bounds.CheckObjects("card", req.GetCard()); err != nil {
 		return nil, err
 	}
@@ -34,13 +36,13 @@ func (s *Service) renderCard(ctx context.Context, caller *identity.Caller, req *
 		return nil, err
 	}
 	p := s.Policy()
-	permissions, err := guarding(p, caller, ids, req.GetSkills())
+	permissions, err := permissionsOfSkills(p, caller, ids, req.GetSkills())
 	if err != nil {
 		return nil, err
 	}
-	l, what := &listing{who: &who{}, caller: caller, policy: p}, "public card"
+	l, what := &listing{principal: &principal.Principal{}, caller: caller, policy: p}, "public card"
 	if req.GetExtended() {
-		if l, err = s.list(ctx, p, caller, req, permissions); err != nil {
+		if l, err = list(ctx, s, p, caller, req, permissions); err != nil {
 			return nil, err
 		}
 		what = "extended card"
@@ -56,23 +58,23 @@ func (s *Service) renderCard(ctx context.Context, caller *identity.Caller, req *
 				skills[i].Shown = guard.GetAdvertise()
 			}
 		}
-		if skills[i].Shown && l.denial == nil {
+		if skills[i].Shown && l.rejection.Reasons == nil {
 			shown = append(shown, id)
 		}
 	}
-	if err := s.recordListing(ctx, l, what, shown); err != nil {
+	if err := recordListing(ctx, s, l, what, shown); err != nil {
 		return nil, err
 	}
-	if l.denial != nil {
-		return nil, fault.Unauthenticated.Errorf("an extended card needs a valid identity: %s", l.denial[0].GetMessage())
+	if l.rejection.Reasons != nil {
+		return nil, fault.Unauthenticated.Errorf("an extended card needs a valid identity: %s", l.rejection.Reasons[0].GetMessage())
 	}
 	return &pdpv1.RenderCardResponse{Card: cards.Render(req.GetCard(), skills, s.CardSchemes(caller))}, nil
 }
 
-// guarding returns the permission of each skill. A guard must name a real permission even if its skill is not in the card.
-func guarding(p *policy.Policy, caller *identity.Caller, ids []string, guards map[string]*pdpv1.SkillGuard) ([]*policy.Permission, error) {
+// permissionsOfSkills returns the permission of each skill. A guard must name a real permission even if its skill is not in the card.
+func permissionsOfSkills(p *policy.Policy, caller *identity.Caller, ids []string, guards map[string]*pdpv1.SkillGuard) ([]*policy.Permission, error) {
 	for id, guard := range guards {
-		if err := mayAsk(caller, guard.GetPermission()); err != nil {
+		if err := caller.RequireMayAsk(guard.GetPermission()); err != nil {
 			return nil, err
 		}
 		if p.Permission(guard.GetPermission()) == nil {

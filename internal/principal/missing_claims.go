@@ -1,4 +1,4 @@
-package authorize
+package principal
 
 import (
 	"slices"
@@ -10,13 +10,13 @@ import (
 	"github.com/agentpdp/agentpdp/internal/policy"
 )
 
-// missingClaim returns a denial if the allow rule might not have been the last word, had the token stated the subject's
-// roles and tenant. The rule is nil in a listing.
-func (w *who) missingClaim(p *policy.Policy, permission *policy.Permission, allow *policy.Rule) []*pdpv1.Reason {
-	if w.token == nil || w.token.Unknown == (identity.Unknown{}) {
+// MissingClaim returns a denial if the token lacks a roles or tenant claim on which the decision could depend. allow is
+// the rule that would grant, and is nil in a listing.
+func (p *Principal) MissingClaim(current *policy.Policy, permission *policy.Permission, allow *policy.Rule) []*pdpv1.Reason {
+	if p.Token == nil || p.Token.Unknown == (identity.Unknown{}) {
 		return nil
 	}
-	unknown, roles := w.token.Unknown, decide.RolesOf(p, w.subject)
+	unknown, roles := p.Token.Unknown, decide.RolesOf(current, p.Subject)
 	byRole, byTenant := readsSubject(allow, "roles"), readsSubject(allow, "tenant")
 	for _, rules := range [...]*policy.RuleList{&permission.Deny, &permission.Approval, &permission.Limit} {
 		byRole = byRole || slices.ContainsFunc(rules.All, func(r *policy.Rule) bool { return !r.Selects(roles) || readsSubject(r, "roles") })
@@ -26,7 +26,7 @@ func (w *who) missingClaim(p *policy.Policy, permission *policy.Permission, allo
 	case unknown.Roles && byRole:
 		return decide.Because(pdpv1.ReasonCode_REASON_CODE_INVALID_TOKEN, "The access token has no roles claim, and a rule for this "+
 			"permission depends on roles. If its issuer leaves the claim out for people with no roles, end the issuer's roles mapping with .orValue([]).")
-	case unknown.Tenant && (byTenant || p.ListsInOneTenant(w.subject.GetId())):
+	case unknown.Tenant && (byTenant || current.ListsInOneTenant(p.Subject.GetId())):
 		return decide.Because(pdpv1.ReasonCode_REASON_CODE_INVALID_TOKEN, "The access token has no tenant claim, and this decision "+
 			`depends on the tenant. If its issuer leaves the claim out for people with no tenant, end the issuer's tenant mapping with .orValue("").`)
 	}
