@@ -110,8 +110,10 @@ linters:
             - {pkg: github.com/agentpdp/agentpdp/internal/approvals, desc: go through internal/authorize or internal/approvalrpc}
             - {pkg: github.com/agentpdp/agentpdp/internal/budgets, desc: go through internal/authorize or internal/admin}
         public-client:
+          list-mode: lax
           files:
             - "**/clients/go/**"
-            - "!$test"
+            - "**/internal/guards/**"
+          allow: [github.com/agentpdp/agentpdp/internal/guards/, github.com/agentpdp/agentpdp/internal/testwait$]
           deny:
-            - {pkg: github.com/agentpdp/agentpdp/internal, desc: the client uses gen/ alone}
+            - {pkg: github.com/agentpdp/agentpdp/internal, desc: "what the SDK or its tests import ends up in every user's go.sum"}

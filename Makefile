@@ -6,7 +6,7 @@ GRPCURL_VERSION  := v1.9.3
 BIN := $(CURDIR)/.tools/bin
 
 # The packages whose tests run goroutines against shared state.
-RACE_PACKAGES := ./internal/identity/... ./internal/store/... ./internal/authorize/... ./internal/audit ./internal/audit/journal ./internal/gateway/mcpfront ./clients/go/...
+RACE_PACKAGES := ./internal/identity/... ./internal/store/... ./internal/authorize/... ./internal/audit ./internal/audit/journal ./internal/gateway/mcpfront ./internal/sdktest
 
 PROVIDER := internal/identity/tokens/tokentest/provider
 AXE      := internal/console/testdata/axe
@@ -38,7 +38,9 @@ compile:
 
 test: test-go test-sdks
 
+# go mod tidy also fills the module cache for the test that counts the Go SDK's dependencies offline.
 test-go: grpcurl redis sdks oidc-provider browser real-mcp
+	go mod tidy -diff
 	go test -tags "$(TAGS)" $(TESTFLAGS) ./...
 
 race: redis

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"connectrpc.com/connect/v2"
-	"github.com/cenkalti/backoff/v5"
+	"github.com/cenkalti/backoff/v7"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
@@ -14,6 +14,8 @@ import (
 
 // pollWait is under the idle timeout of common proxies.
 const pollWait = 25 * time.Second
+
+var errPending = errors.New("the approval is pending")
 
 // WaitForApproval returns once the approval is approved, or with an [*ApprovalEndedError] once it never will be. It
 // outlasts restarts and outages of the PDP, so only ctx bounds it.
@@ -52,8 +54,8 @@ func (c *Client) poll(ctx context.Context, token string) (*Approval, error) {
 		return res.GetApproval(), nil
 	case time.Since(start) < time.Second:
 		// A PDP that is stopping answers at once; without a pause this would spin.
-		return nil, errors.New("the approval is pending")
+		return nil, errPending
 	default:
-		return nil, backoff.RetryAfter(0)
+		return nil, backoff.RetryAfter(0, errPending)
 	}
 }

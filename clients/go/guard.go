@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"connectrpc.com/connect/v2"
-	"github.com/cenkalti/backoff/v5"
+	"github.com/cenkalti/backoff/v7"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/structpb"
 

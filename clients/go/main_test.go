@@ -1,88 +1,62 @@
 package pdp_test
 
 import (
-	"context"
 	"crypto/sha256"
 	"fmt"
-	"log"
-	"log/slog"
+	"net"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"testing"
 
 	pdp "github.com/agentpdp/agentpdp/clients/go"
-	"github.com/agentpdp/agentpdp/internal/app"
+	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
-const (
-	agentKey    = "the-key-of-the-agent-in-these-tests"
-	approverKey = "the-key-of-dana-in-these-tests"
-)
+const agentKey, approverKey = "the-key-of-the-agent-in-these-tests", "the-key-of-dana-in-these-tests"
 
-// TestMain runs the server that the examples find through the environment.
+// TestMain runs the server that the examples find through the environment. It builds the binary, since importing the
+// server would add its dependencies to every user's go.sum. The SDK's other tests are in internal/sdktest.
 func TestMain(m *testing.M) {
 	dir := must(os.MkdirTemp("", "pdp-client-"))
 	defer os.RemoveAll(dir)
-	url, stop := serve(dir, "127.0.0.1:0")
-	defer stop()
-	for name, value := range map[string]string{"PDP_URL": url, "PDP_KEY": agentKey} {
-		if err := os.Setenv(name, value); err != nil {
-			log.Fatal(err)
-		}
+	binary, config := filepath.Join(dir, "pdp.exe"), filepath.Join(dir, "pdp.yaml")
+	if output, err := exec.Command("go", "build", "-o", binary, "../../cmd/pdp").CombinedOutput(); err != nil {
+		panic(fmt.Sprintf("%v: %s", err, output))
 	}
+	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	address := listener.Addr().String()
+	check(listener.Close())
+	check(os.WriteFile(config, fmt.Appendf(nil, `{listen: %q, policy: %q, data_dir: state, keys: [
+  {name: agent, sha256: "%x", can: [decide, assert]},
+  {name: dana, sha256: "%x", person: {id: dana, tenant: acme, roles: [editor]}}]}`,
+		address, must(filepath.Abs("../../examples/blog")), sha256.Sum256([]byte(agentKey)), sha256.Sum256([]byte(approverKey))), 0o600))
+	server := exec.Command(binary, "serve", "--config", config)
+	server.Stderr = os.Stderr
+	check(server.Start())
+	defer func() { _, _ = server.Process.Kill(), server.Wait() }()
+	ready := func() bool {
+		res, err := http.Get("http://" + address + "/readyz")
+		return err == nil && res.Body.Close() == nil && res.StatusCode == http.StatusOK
+	}
+	if !testwait.Until(ready) {
+		panic("the server did not become ready")
+	}
+	check(os.Setenv("PDP_URL", "http://"+address))
+	check(os.Setenv("PDP_KEY", agentKey))
 	m.Run()
 }
 
-func must[T any](value T, err error) T {
+func check(err error) {
 	if err != nil {
 		panic(err)
 	}
+}
+
+func must[T any](value T, err error) T {
+	check(err)
 	return value
-}
-
-// serve starts a real server on the blog policy, with its state in dir.
-func serve(dir, listen string) (url string, stop func()) {
-	config := filepath.Join(dir, "pdp.yaml")
-	text := fmt.Sprintf(`{listen: %q, policy: %q, data_dir: state, keys: [
-  {name: agent, sha256: "%x", can: [decide, assert]},
-  {name: dana, sha256: "%x", person: {id: dana, tenant: acme, roles: [editor]}}]}`,
-		listen, must(filepath.Abs("../../examples/blog")), sha256.Sum256([]byte(agentKey)), sha256.Sum256([]byte(approverKey)))
-	if err := os.WriteFile(config, []byte(text), 0o600); err != nil {
-		panic(err)
-	}
-	ctx, cancel := context.WithCancel(context.Background())
-	server := must(app.Start(ctx, app.Options{ConfigPath: config, Log: slog.New(slog.DiscardHandler)}))
-	return server.URL(), func() {
-		cancel()
-		if err := server.Wait(); err != nil {
-			panic(err)
-		}
-	}
-}
-
-// ownServer starts a server with empty budgets for one test.
-func ownServer(t *testing.T) string {
-	url, stop := serve(t.TempDir(), "127.0.0.1:0")
-	t.Cleanup(stop)
-	return url
-}
-
-func connect(t *testing.T, url, key string, options ...pdp.Option) *pdp.Client {
-	client := must(pdp.New(url, key, options...))
-	t.Cleanup(client.Close)
-	return client
-}
-
-// network stands between a client and its server.
-type network func(*http.Request) (*http.Response, error)
-
-func (n network) Do(req *http.Request) (*http.Response, error) { return n(req) }
-
-// forward sends the request on a connection of its own, so that none is left to delay a server's stop.
-func forward(req *http.Request) (*http.Response, error) {
-	req.Close = true
-	return http.DefaultClient.Do(req)
 }
 
 func refund(amount float64) *pdp.Request {

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"connectrpc.com/connect/v2"
-	"github.com/cenkalti/backoff/v5"
+	"github.com/cenkalti/backoff/v7"
 )
 
 // retryWindow is well inside the 60 s for which the PDP remembers a request id. A later retry could spend twice.
@@ -36,13 +36,16 @@ func retry[T any](ctx context.Context, attempt func() (T, error), options ...bac
 	var last error
 	remember := backoff.WithNotify(func(err error, _ time.Duration) { last = err })
 	res, err := backoff.Retry(ctx, attempt, append(options, backoff.WithBackOff(pauses), remember)...)
+	stopped := backoff.AsRetryError(err)
 	switch {
 	case err == nil:
 		return res, nil
 	case ctx.Err() != nil && unavailable(last):
 		return res, fmt.Errorf("pdp: %w, after %w", ctx.Err(), last)
+	case errors.Is(stopped.Cause, context.Cause(ctx)):
+		return res, fmt.Errorf("pdp: %w", stopped.Cause)
 	default:
-		return res, fmt.Errorf("pdp: %w", err)
+		return res, fmt.Errorf("pdp: %w", stopped.LastErr)
 	}
 }
 

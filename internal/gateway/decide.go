@@ -6,9 +6,9 @@ import (
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
 
-	"github.com/agentpdp/agentpdp/clients/go/pdpa2a"
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
 	"github.com/agentpdp/agentpdp/internal/gateway/tasks"
+	"github.com/agentpdp/agentpdp/internal/guards/a2awire"
 	"github.com/agentpdp/agentpdp/internal/identity"
 )
 
@@ -77,10 +77,10 @@ func applyDecision(t *tasks.Task, d *pdpv1.Decision, message *a2a.SendMessageReq
 		return status(t, state, "")
 	case pdpv1.Outcome_OUTCOME_APPROVAL_REQUIRED:
 		t.Phase, t.Held = tasks.Awaiting, message
-		return pdpa2a.RefusalEvent(t, a2a.TaskStateAuthRequired, d.GetRefusal())
+		return a2awire.RefusalEvent(t, a2a.TaskStateAuthRequired, d.GetRefusal())
 	default:
 		abandon(t)
-		return pdpa2a.RefusalEvent(t, a2a.TaskStateRejected, d.GetRefusal())
+		return a2awire.RefusalEvent(t, a2a.TaskStateRejected, d.GetRefusal())
 	}
 }
 

@@ -9,12 +9,12 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"google.golang.org/protobuf/types/known/structpb"
 
-	"github.com/agentpdp/agentpdp/clients/go/pdpa2a"
-	"github.com/agentpdp/agentpdp/clients/go/toolschema"
 	"github.com/agentpdp/agentpdp/internal/authorize"
 	"github.com/agentpdp/agentpdp/internal/bounds"
 	"github.com/agentpdp/agentpdp/internal/gateway/arguments"
 	"github.com/agentpdp/agentpdp/internal/gateway/upstream"
+	"github.com/agentpdp/agentpdp/internal/guards/a2awire"
+	"github.com/agentpdp/agentpdp/internal/guards/toolschema"
 	"github.com/agentpdp/agentpdp/internal/jsonvalue"
 	"github.com/agentpdp/agentpdp/internal/policy"
 )
@@ -102,10 +102,10 @@ func (g *Gateway) prepareMessage(skill *upstream.Skill, req *a2a.SendMessageRequ
 	}
 	p, own := g.config.Service.Policy(), authorize.Need{Permission: skill.Permission}
 	var err error
-	if own.Arguments, err = pdpa2a.Arguments(req.Message); err != nil {
+	if own.Arguments, err = a2awire.Arguments(req.Message); err != nil {
 		return nil, err
 	}
-	if own.Call, err = pdpa2a.Call(skill.Remote, req); err != nil {
+	if own.Call, err = a2awire.Call(skill.Remote, req); err != nil {
 		return nil, err
 	}
 	own.Call.Fields["upstream"] = structpb.NewStringValue(skill.Upstream.Name)

@@ -5,13 +5,13 @@ import (
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
 
-	"github.com/agentpdp/agentpdp/clients/go/pdpa2a"
+	"github.com/agentpdp/agentpdp/internal/guards/a2awire"
 	"github.com/agentpdp/agentpdp/internal/identity"
 )
 
 // SkillOf returns the id of the skill that a message is for, or "" if it cannot tell. Send reports any mistake in the message.
 func (g *Gateway) SkillOf(ctx context.Context, token *identity.Token, req *a2a.SendMessageRequest) string {
-	id, err := pdpa2a.SkillID(req, "")
+	id, err := a2awire.SkillID(req, "")
 	if err != nil || id != "" {
 		return id
 	}

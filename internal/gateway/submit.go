@@ -11,11 +11,11 @@ import (
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
 
-	"github.com/agentpdp/agentpdp/clients/go/pdpa2a"
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
 	"github.com/agentpdp/agentpdp/internal/fault"
 	"github.com/agentpdp/agentpdp/internal/gateway/tasks"
 	"github.com/agentpdp/agentpdp/internal/gateway/upstream"
+	"github.com/agentpdp/agentpdp/internal/guards/a2awire"
 	"github.com/agentpdp/agentpdp/internal/identity"
 	"github.com/agentpdp/agentpdp/internal/quota"
 	"github.com/agentpdp/agentpdp/internal/store"
@@ -209,7 +209,7 @@ func (s *submission) nextHead(ctx context.Context) (before, after *tasks.Task, e
 
 // resolveSkill finds the skill that the message is for, and records it in t.
 func (s *submission) resolveSkill(ctx context.Context, t *tasks.Task) (*upstream.Skill, error) {
-	id, err := pdpa2a.SkillID(s.req, t.Skill)
+	id, err := a2awire.SkillID(s.req, t.Skill)
 	if err != nil {
 		return nil, err
 	}

@@ -10,7 +10,8 @@ import (
 	"github.com/a2aproject/a2a-go/v2/a2asrv"
 
 	pdp "github.com/agentpdp/agentpdp/clients/go"
-	"github.com/agentpdp/agentpdp/clients/go/pdphttp"
+	"github.com/agentpdp/agentpdp/internal/guards/a2awire"
+	"github.com/agentpdp/agentpdp/internal/guards/httpwire"
 )
 
 // The keys of a task's metadata that only the guard writes. The owner is kept there too, as a store need not check it.
@@ -36,17 +37,17 @@ type admission struct{ *Agent }
 
 func (a admission) Before(ctx context.Context, call *a2asrv.CallContext, req *a2asrv.Request) (context.Context, any, error) {
 	authorization, _ := call.ServiceParams().Get("Authorization")
-	in := admitted{token: pdphttp.BearerToken(authorization)}
+	in := admitted{token: httpwire.BearerToken(authorization)}
 	// The SDK would copy the header into a work queue.
 	clear(authorization)
 	ctx, who, refusal := a.guard.Precheck(ctx, pdp.Attempt{AccessToken: in.token})
 	if refusal != nil {
-		return ctx, nil, RefusalError(refusal)
+		return ctx, nil, a2awire.RefusalError(refusal)
 	}
 	in.owner = who.Owner()
 	call.User = a2asrv.NewAuthenticatedUser(in.owner, nil)
 
-	if id := TaskOf(req.Payload); id != "" {
+	if id := a2awire.TaskOf(req.Payload); id != "" {
 		task, err := a.requests.Handler.GetTask(ctx, &a2a.GetTaskRequest{ID: id})
 		switch {
 		case errors.Is(err, a2a.ErrTaskNotFound), err == nil && task.Metadata[ownerKey] != in.owner:
@@ -71,23 +72,23 @@ func (a admission) Before(ctx context.Context, call *a2asrv.CallContext, req *a2
 
 // readMessage refuses a bad message before the SDK sees it, so that it neither makes a task nor ends one.
 func (a admission) readMessage(ctx context.Context, req *a2a.SendMessageRequest, in *admitted) (err error) {
-	if in.skill, err = SkillID(req, in.skill); err != nil {
+	if in.skill, err = a2awire.SkillID(req, in.skill); err != nil {
 		return err
 	}
 	if in.skill == "" {
 		open, refusal := a.guard.Open(ctx, in.token, a.actions)
 		if refusal != nil {
-			return RefusalError(refusal)
+			return a2awire.RefusalError(refusal)
 		}
 		if len(open) != 1 {
-			return invalid("name the skill in metadata.skillId; the extended card lists those open to you")
+			return a2awire.InvalidParams("name the skill in metadata.skillId; the extended card lists those open to you")
 		}
 		in.skill = slices.Collect(maps.Keys(open))[0]
 	}
 	if _, known := a.actions[in.skill]; !known {
-		return invalid("there is no such skill; the extended card lists those open to you")
+		return a2awire.InvalidParams("there is no such skill; the extended card lists those open to you")
 	}
-	_, err = Arguments(req.Message)
+	_, err = a2awire.Arguments(req.Message)
 	return err
 }
 

@@ -1,3 +1,4 @@
+// Package pdpa2a guards an agent that is built on the official A2A SDK: see [Agent].
 package pdpa2a
 
 import (
@@ -14,7 +15,8 @@ import (
 	"google.golang.org/protobuf/types/known/structpb"
 
 	pdp "github.com/agentpdp/agentpdp/clients/go"
-	"github.com/agentpdp/agentpdp/clients/go/pdphttp"
+	"github.com/agentpdp/agentpdp/internal/guards/a2awire"
+	"github.com/agentpdp/agentpdp/internal/guards/httpwire"
 )
 
 // Skill is one skill of an agent, with what guards it.
@@ -99,19 +101,19 @@ func (a *Agent) RequestHandler() a2asrv.RequestHandler { return a.requests }
 
 // Handler serves JSON-RPC in A2A 1.0 and 0.3, and answers 401, 403 for a missing scope, and 503 in HTTP.
 func (a *Agent) Handler(options ...a2asrv.TransportOption) http.Handler {
-	return pdphttp.Challenge(a.guard, "", a.peek, JSONRPCHandler(a.requests, options...))
+	return httpwire.Challenge(a.guard, "", a.peek, a2awire.JSONRPCHandler(a.requests, options...))
 }
 
-func (a *Agent) peek(rpc pdphttp.RPC) pdp.Attempt {
-	req := PeekMessage(rpc)
+func (a *Agent) peek(rpc httpwire.RPC) pdp.Attempt {
+	req := a2awire.PeekMessage(rpc)
 	if req == nil {
 		return pdp.Attempt{}
 	}
-	id, _ := SkillID(req, "") // An error gives no id.
+	id, _ := a2awire.SkillID(req, "") // An error gives no id.
 	if id == "" && len(a.actions) == 1 {
 		id = slices.Collect(maps.Keys(a.actions))[0]
 	}
-	arguments, err := Arguments(req.Message)
+	arguments, err := a2awire.Arguments(req.Message)
 	if action, known := a.actions[id]; known && err == nil {
 		return pdp.Attempt{Action: action, Arguments: arguments}
 	}

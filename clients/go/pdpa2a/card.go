@@ -3,19 +3,25 @@ package pdpa2a
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
 	"github.com/a2aproject/a2a-go/v2/a2acompat/a2av0"
-	"github.com/a2aproject/a2a-go/v2/a2acrypto"
 	"github.com/a2aproject/a2a-go/v2/a2asrv"
-	"google.golang.org/protobuf/proto"
 
 	pdp "github.com/agentpdp/agentpdp/clients/go"
-	"github.com/agentpdp/agentpdp/clients/go/pdphttp"
+	"github.com/agentpdp/agentpdp/internal/guards/a2awire"
+	"github.com/agentpdp/agentpdp/internal/guards/httpwire"
 )
+
+// Interfaces returns what a card says of an [Agent.Handler] at url.
+func Interfaces(url string) []*a2a.AgentInterface {
+	return []*a2a.AgentInterface{
+		a2a.NewAgentInterface(url, a2a.TransportProtocolJSONRPC),
+		{URL: url, ProtocolBinding: a2a.TransportProtocolJSONRPC, ProtocolVersion: a2av0.Version},
+	}
+}
 
 // Card returns the public card: the skills that are not restricted, each with its scope.
 func (a *Agent) Card(ctx context.Context) (*a2a.AgentCard, error) {
@@ -31,7 +37,7 @@ func (a *Agent) extendedCardOfCaller(ctx context.Context, _ *a2a.GetExtendedAgen
 	in, _ := admittedFrom(ctx)
 	card, err := a.ExtendedCard(ctx, in.token)
 	if err != nil {
-		return nil, RefusalError(a.guard.Failed(ctx, err))
+		return nil, a2awire.RefusalError(a.guard.Failed(ctx, err))
 	}
 	if call, ok := a2asrv.CallContextFrom(ctx); ok && call.ProtocolVersion == a2av0.Version {
 		// The card is about to be converted, after which no signature would verify.
@@ -46,9 +52,9 @@ func (a *Agent) extendedCardOfCaller(ctx context.Context, _ *a2a.GetExtendedAgen
 func (a *Agent) CardHandler() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		named := r.Header.Get(a2a.SvcParamVersion) != ""
-		src, err := a.cardJSON(r.Context(), a.legacy && IsLegacy(r) && (named || a.signer == nil))
+		src, err := a.cardJSON(r.Context(), a.legacy && a2awire.IsLegacy(r) && (named || a.signer == nil))
 		if err != nil {
-			pdphttp.WriteRefusal(w, a.guard.Failed(r.Context(), err), "")
+			httpwire.WriteRefusal(w, a.guard.Failed(r.Context(), err), "")
 			return
 		}
 		w.Header().Set("Content-Type", "application/json")
@@ -62,12 +68,12 @@ func (a *Agent) CardHandler() http.Handler {
 func (a *Agent) cardJSON(ctx context.Context, legacy bool) ([]byte, error) {
 	src, card, err := a.render(ctx, &pdp.CardRequest{})
 	if err == nil && legacy {
-		src, err = LegacyCardJSON(ctx, card)
+		src, err = a2awire.LegacyCardJSON(ctx, card)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return SignCard(ctx, a.signer, src)
+	return a2awire.SignCard(ctx, a.signer, src)
 }
 
 func (a *Agent) signedCard(ctx context.Context, req *pdp.CardRequest) (*a2a.AgentCard, error) {
@@ -75,15 +81,7 @@ func (a *Agent) signedCard(ctx context.Context, req *pdp.CardRequest) (*a2a.Agen
 	if err != nil || a.signer == nil {
 		return card, err
 	}
-	return SignedCard(ctx, a.signer, card)
-}
-
-// SignedCard returns a copy of a card, signed in the form in which the A2A SDK writes it.
-func SignedCard(ctx context.Context, signer *a2acrypto.Signer, card *a2a.AgentCard) (*a2a.AgentCard, error) {
-	return a2asrv.NewSignedCardProducer(
-		a2asrv.AgentCardProducerFn(func(context.Context) (*a2a.AgentCard, error) { return card, nil }),
-		func(context.Context) ([]*a2acrypto.Signer, error) { return []*a2acrypto.Signer{signer}, nil },
-	).Card(ctx)
+	return a2awire.SignedCard(ctx, a.signer, card)
 }
 
 func (a *Agent) render(ctx context.Context, req *pdp.CardRequest) ([]byte, *a2a.AgentCard, error) {
@@ -101,48 +99,6 @@ func (a *Agent) render(ctx context.Context, req *pdp.CardRequest) ([]byte, *a2a.
 		return nil, nil, fmt.Errorf("pdpa2a: reading the rendered card: %w", err)
 	}
 	return src, card, nil
-}
-
-// LegacyCardJSON returns a card that has the members of both A2A 0.3 and 1.0.
-func LegacyCardJSON(ctx context.Context, card *a2a.AgentCard) ([]byte, error) {
-	producer, ok := a2av0.NewStaticAgentCardProducer(card).(a2asrv.AgentCardJSONProducer)
-	if !ok {
-		return nil, errors.New("pdpa2a: this version of the A2A SDK cannot write a 0.3 card")
-	}
-	src, err := producer.CardJSON(ctx)
-	if err != nil {
-		return nil, err
-	}
-	both, err := pdp.Object(json.RawMessage(src))
-	if err != nil {
-		return nil, err
-	}
-	// The SDK writes the security schemes in a form that its own 1.0 client refuses.
-	schemes, err := pdp.Object(card.SecuritySchemes)
-	if err != nil {
-		return nil, err
-	}
-	for name, scheme := range both.GetFields()["securitySchemes"].GetStructValue().GetFields() {
-		proto.Merge(scheme, schemes.GetFields()[name])
-	}
-	return json.Marshal(both.AsMap())
-}
-
-// SignCard returns a card's JSON with the signer's signature as its only one. With no signer it returns it as it is.
-func SignCard(ctx context.Context, signer *a2acrypto.Signer, src []byte) ([]byte, error) {
-	if signer == nil {
-		return src, nil
-	}
-	var members map[string]any
-	if err := json.Unmarshal(src, &members); err != nil || members == nil {
-		return nil, errors.New("pdpa2a: a card must be a JSON object")
-	}
-	signature, err := signer.Sign(ctx, src)
-	if err != nil {
-		return nil, fmt.Errorf("pdpa2a: signing the card: %w", err)
-	}
-	members["signatures"] = []*a2a.AgentCardSignature{signature}
-	return json.Marshal(members)
 }
 
 func isLegacyInterface(offered *a2a.AgentInterface) bool {

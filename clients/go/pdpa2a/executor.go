@@ -11,6 +11,7 @@ import (
 	"github.com/a2aproject/a2a-go/v2/a2asrv"
 
 	pdp "github.com/agentpdp/agentpdp/clients/go"
+	"github.com/agentpdp/agentpdp/internal/guards/a2awire"
 )
 
 var errNotAdmitted = errors.New("pdpa2a: the caller is not known here; cluster mode is not supported")
@@ -47,8 +48,8 @@ func (e *executor) decide(ctx context.Context, in admitted, call *a2asrv.Executo
 	// The message is read here, as the skill will get it: the agent's own interceptors may have changed it.
 	attempt := pdp.Attempt{Action: e.actions[in.skill], AccessToken: in.token}
 	var err error
-	if attempt.Arguments, err = Arguments(call.Message); err == nil {
-		attempt.Call, err = Call(in.skill, &a2a.SendMessageRequest{Message: call.Message, Metadata: call.Metadata})
+	if attempt.Arguments, err = a2awire.Arguments(call.Message); err == nil {
+		attempt.Call, err = a2awire.Call(in.skill, &a2a.SendMessageRequest{Message: call.Message, Metadata: call.Metadata})
 	}
 	if err != nil {
 		yield(nil, err)
@@ -62,13 +63,13 @@ func (e *executor) decide(ctx context.Context, in admitted, call *a2asrv.Executo
 		}
 	}
 	grant, refusal := e.guard.AuthorizeAndWait(ctx, attempt, func(pending *pdp.Refusal) {
-		send(RefusalEvent(call, a2a.TaskStateAuthRequired, pending))
+		send(a2awire.RefusalEvent(call, a2a.TaskStateAuthRequired, pending))
 	})
 	switch {
 	case refusal.GetStatus() >= http.StatusInternalServerError:
-		send(RefusalEvent(call, a2a.TaskStateFailed, refusal))
+		send(a2awire.RefusalEvent(call, a2a.TaskStateFailed, refusal))
 	case refusal != nil:
-		send(RefusalEvent(call, a2a.TaskStateRejected, refusal))
+		send(a2awire.RefusalEvent(call, a2a.TaskStateRejected, refusal))
 	case send(a2a.NewStatusUpdateEvent(call, a2a.TaskStateWorking, nil)):
 		return grant
 	default:

@@ -1,3 +1,4 @@
+// Package pdphttp guards net/http handlers: see [Protect].
 package pdphttp
 
 import (
@@ -13,6 +14,7 @@ import (
 	"google.golang.org/protobuf/types/known/structpb"
 
 	pdp "github.com/agentpdp/agentpdp/clients/go"
+	"github.com/agentpdp/agentpdp/internal/guards/httpwire"
 )
 
 // Route is what guards one handler.
@@ -39,7 +41,7 @@ func PathValues(names ...string) func(*http.Request) (any, error) {
 // body, arguments and instance.
 func Protect(guard *pdp.Guard, route Route, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		attempt := pdp.Attempt{Action: route.Action, AccessToken: BearerToken(r.Header.Values("Authorization"))}
+		attempt := pdp.Attempt{Action: route.Action, AccessToken: httpwire.BearerToken(r.Header.Values("Authorization"))}
 		var err error
 		if attempt.AccessToken != "" {
 			attempt.Call, err = describe(r)
@@ -48,12 +50,12 @@ func Protect(guard *pdp.Guard, route Route, next http.Handler) http.Handler {
 			attempt.Arguments, err = route.arguments(r)
 		}
 		if err != nil {
-			WriteRefusal(w, pdp.NewRefusal(http.StatusBadRequest, err.Error()), "")
+			httpwire.WriteRefusal(w, pdp.NewRefusal(http.StatusBadRequest, err.Error()), "")
 			return
 		}
 		grant, refusal := guard.Authorize(r.Context(), attempt)
 		if refusal != nil {
-			WriteRefusal(w, refusal, "")
+			httpwire.WriteRefusal(w, refusal, "")
 			return
 		}
 		succeeded := false
@@ -64,7 +66,7 @@ func Protect(guard *pdp.Guard, route Route, next http.Handler) http.Handler {
 	})
 }
 
-// describe returns what an approval is bound to, and leaves the body to be read again. A body over MaxBodyBytes is not
+// describe returns what an approval is bound to, and leaves the body to be read again. A body over 4 MiB is not
 // held, so it gets a mark that no other request has: it can be granted, and never approved.
 func describe(r *http.Request) (*structpb.Struct, error) {
 	call := map[string]any{"method": r.Method, "url": strings.ToValidUTF8(r.URL.RequestURI(), "?")}
@@ -74,11 +76,11 @@ func describe(r *http.Request) (*structpb.Struct, error) {
 	if r.Body == nil || r.Body == http.NoBody {
 		return structpb.NewStruct(call)
 	}
-	start, err := io.ReadAll(io.LimitReader(r.Body, MaxBodyBytes+1))
+	start, err := io.ReadAll(io.LimitReader(r.Body, httpwire.MaxBodyBytes+1))
 	switch {
 	case err != nil:
 		return nil, errors.New("the request's body could not be read")
-	case len(start) > MaxBodyBytes:
+	case len(start) > httpwire.MaxBodyBytes:
 		call["bodyTooLargeToApprove"] = rand.Text()
 	case len(start) > 0:
 		call["bodySha256"] = fmt.Sprintf("%x", sha256.Sum256(start))
@@ -114,32 +116,3 @@ func (w *statusWriter) WriteHeader(status int) {
 func (w *statusWriter) Flush() { _ = http.NewResponseController(w.ResponseWriter).Flush() }
 
 func (w *statusWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
-
-// Challenge answers what a JSON-RPC protocol wants answered in HTTP: a bad identity, a missing scope, and a PDP that
-// cannot be reached. It permits nothing. peek returns the Action and Arguments of an RPC, or zero if it has none;
-// resourceMetadata is as for [WriteRefusal].
-func Challenge(guard *pdp.Guard, resourceMetadata string, peek func(RPC) pdp.Attempt, next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		var attempt pdp.Attempt
-		token := BearerToken(r.Header.Values("Authorization"))
-		if token != "" {
-			rpc, refusal := PeekRPC(w, r)
-			if refusal != nil {
-				WriteRefusal(w, refusal, resourceMetadata)
-				return
-			}
-			attempt = peek(rpc)
-		}
-		attempt.AccessToken = token
-		ctx, _, refusal := guard.Precheck(r.Context(), attempt)
-		if refusal != nil && refusal.GetWwwAuthenticate() == "" && refusal.GetStatus() < http.StatusInternalServerError {
-			// The protocol has its own way to deny a caller whose identity is good.
-			ctx, _, refusal = guard.Precheck(ctx, pdp.Attempt{AccessToken: token})
-		}
-		if refusal != nil {
-			WriteRefusal(w, refusal, resourceMetadata)
-			return
-		}
-		next.ServeHTTP(w, r.WithContext(ctx))
-	})
-}

@@ -7,25 +7,48 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"google.golang.org/protobuf/types/known/structpb"
 
 	pdp "github.com/agentpdp/agentpdp/clients/go"
-	"github.com/agentpdp/agentpdp/clients/go/pdphttp"
-	"github.com/agentpdp/agentpdp/clients/go/toolschema"
+	"github.com/agentpdp/agentpdp/internal/guards/httpwire"
+	"github.com/agentpdp/agentpdp/internal/guards/toolschema"
 )
 
-// Received returns the arguments that a tool with this input schema will act on, which are those to decide on and to
+// decodedSchema is the input schema of one registered tool. The MCP SDK forbids changing a tool once it is added, so the
+// schema holds until the server lists another *mcp.Tool under that name.
+type decodedSchema struct {
+	tool   *mcp.Tool
+	inputs toolschema.Place
+}
+
+// inputsOf returns the tool's input schema, which it decodes on the tool's first call.
+func (t *Tools) inputsOf(tool *mcp.Tool) (toolschema.Place, error) {
+	cached, _ := t.schemas.Load(tool.Name)
+	if known, _ := cached.(decodedSchema); known.tool == tool {
+		return known.inputs, nil
+	}
+	root, err := pdp.Object(tool.InputSchema)
+	if err != nil {
+		return toolschema.Place{}, errors.New("the tool's input schema cannot be read")
+	}
+	inputs := toolschema.Certain(root.AsMap())
+	t.schemas.Store(tool.Name, decodedSchema{tool, inputs})
+	return inputs, nil
+}
+
+// effectiveArguments returns the arguments that the tool will act on, which are those to decide on and to
 // send. It fills in the schema's defaults, other than null. It refuses a member that an object's schema neither lists
 // nor allows outright: servers drop those, so a rule could grant for a dryRun that the tool never hears of.
 //
 // Its errors may be shown to the caller.
-func Received(inputSchema any, sent *structpb.Struct) (*structpb.Struct, error) {
-	root, err := pdp.Object(inputSchema)
+func (t *Tools) effectiveArguments(tool *mcp.Tool, sent *structpb.Struct) (*structpb.Struct, error) {
+	inputs, err := t.inputsOf(tool)
 	if err != nil {
-		return nil, errors.New("the tool's input schema cannot be read")
+		return nil, err
 	}
-	r, arguments := reading{room: pdphttp.MaxBodyBytes}, sent.AsMap()
-	if err := r.complete(arguments, toolschema.Certain(root.AsMap())); err != nil {
+	r, arguments := reading{room: httpwire.MaxBodyBytes}, sent.AsMap()
+	if err := r.complete(arguments, inputs); err != nil {
 		return nil, err
 	}
 	if !r.changed {

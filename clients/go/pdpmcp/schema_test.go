@@ -1,21 +1,23 @@
-package pdpmcp_test
+package pdpmcp
 
 import (
 	"encoding/json"
 	"strings"
 	"testing"
 
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
 	pdp "github.com/agentpdp/agentpdp/clients/go"
-	"github.com/agentpdp/agentpdp/clients/go/pdpmcp"
 )
 
-func TestReceivedIsWhatTheToolActsOn(t *testing.T) {
+func TestEffectiveArgumentsAreWhatTheToolActsOn(t *testing.T) {
 	const (
 		force = `{"type":"object","properties":{"force":{"default":true}}}`
 		defs  = `"$defs":{"F":` + force + `}`
 		ref   = `{"$ref":"#/$defs/F"}`
 		pets  = `{"oneOf":[{"properties":{"is":{"const":"cat"},"lives":{"default":9}}},{"properties":{"is":{"const":"dog"}}}]}`
 	)
+	var tools Tools // Each case replaces the tool of the one before, so a stale schema would show.
 	for name, c := range map[string]struct{ schema, sent, want string }{
 		"a default":               {force, `{}`, `{"force":true}`},
 		"a value that is sent":    {force, `{"force":false}`, `{"force":false}`},
@@ -39,11 +41,20 @@ func TestReceivedIsWhatTheToolActsOn(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			arguments, err := pdpmcp.Received(json.RawMessage(c.schema), pdp.MustObject(json.RawMessage(c.sent)))
+			tool := &mcp.Tool{Name: "tool", InputSchema: json.RawMessage(c.schema)}
+			arguments, err := tools.effectiveArguments(tool, pdp.MustObject(json.RawMessage(c.sent)))
 			got, _ := json.Marshal(arguments.AsMap())
 			if err != nil && !strings.Contains(err.Error(), c.want) || err == nil && string(got) != c.want {
 				t.Errorf("got %s, %v; want %s", got, err, c.want)
 			}
 		})
+	}
+}
+
+func TestAToolsSchemaIsDecodedOnce(t *testing.T) {
+	var tools Tools
+	tool := &mcp.Tool{Name: "tool", InputSchema: json.RawMessage(`{"properties":{"force":{"default":true}}}`)}
+	if allocations := testing.AllocsPerRun(10, func() { _, _ = tools.inputsOf(tool) }); allocations > 1 {
+		t.Errorf("finding the schema again takes %v allocations", allocations)
 	}
 }

@@ -8,25 +8,27 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"sync"
 
 	"github.com/modelcontextprotocol/go-sdk/auth"
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	pdp "github.com/agentpdp/agentpdp/clients/go"
-	"github.com/agentpdp/agentpdp/clients/go/pdphttp"
+	"github.com/agentpdp/agentpdp/internal/guards/httpwire"
 )
 
 // Tools is the guard of one server's tools.
 type Tools struct {
 	guard   *pdp.Guard
 	actions map[string]pdp.Action
+	schemas sync.Map // From a tool's name to its decodedSchema.
 }
 
 // Protect makes the server list only the tools that each caller could use, and run one, with its [pdp.Grant] in the
 // context, only when that is granted. A tool that is not in actions is neither listed nor run. Prompts and resources
-// are not guarded. The decision is on the arguments as [Received] gives them. Add any middleware that rewrites calls
-// after this, so that it runs before.
+// are not guarded. The decision is on the arguments with the defaults of the tool's input schema filled in. Add any
+// middleware that rewrites calls after this, so that it runs before.
 func Protect(guard *pdp.Guard, server *mcp.Server, actions map[string]pdp.Action) *Tools {
 	t := &Tools{guard: guard, actions: maps.Clone(actions)}
 	server.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
@@ -54,11 +56,11 @@ func (t *Tools) Middleware(resourceMetadata string, next http.Handler) http.Hand
 		}
 		return &auth.TokenInfo{UserID: who.Owner()}, nil
 	}, &auth.RequireBearerTokenOptions{AllowMissingExpiration: true})
-	return pdphttp.Challenge(t.guard, resourceMetadata, t.peek, owned(next))
+	return httpwire.Challenge(t.guard, resourceMetadata, t.peek, owned(next))
 }
 
-func (t *Tools) peek(rpc pdphttp.RPC) pdp.Attempt {
-	params := PeekTool(rpc)
+func (t *Tools) peek(rpc httpwire.RPC) pdp.Attempt {
+	params := peekTool(rpc)
 	if params == nil {
 		return pdp.Attempt{}
 	}
@@ -82,7 +84,7 @@ func (t *Tools) list(ctx context.Context, method string, req mcp.Request, next m
 	if !ok {
 		return nil, fmt.Errorf("pdpmcp: a list of tools is a %T", res)
 	}
-	return PrivateList(list, func(tool string) bool { return open[tool] }), nil
+	return privateList(list, func(tool string) bool { return open[tool] }), nil
 }
 
 func (t *Tools) call(ctx context.Context, method string, req mcp.Request, next mcp.MethodHandler) (mcp.Result, error) {
@@ -100,7 +102,7 @@ func (t *Tools) call(ctx context.Context, method string, req mcp.Request, next m
 		return badArguments(err), nil
 	}
 	// This comes first, as what is wrong under the tool's schema would describe a hidden tool.
-	attempt := pdp.Attempt{Action: action, AccessToken: tokenOf(req), Arguments: sent, Call: Call(params.Name)}
+	attempt := pdp.Attempt{Action: action, AccessToken: tokenOf(req), Arguments: sent, Call: describeCall(params.Name)}
 	ctx, _, refusal := t.guard.Precheck(ctx, attempt)
 	if refusal != nil {
 		return RefusalResult(refusal), nil
@@ -109,7 +111,7 @@ func (t *Tools) call(ctx context.Context, method string, req mcp.Request, next m
 	if tool == nil {
 		return nil, cmp.Or[error](err, unknown)
 	}
-	if attempt.Arguments, err = Received(tool.InputSchema, sent); err == nil {
+	if attempt.Arguments, err = t.effectiveArguments(tool, sent); err == nil {
 		// The tool reads what is decided on: a number with more digits than a double holds would differ from it.
 		params.Arguments, err = json.Marshal(attempt.Arguments.AsMap())
 	}
@@ -155,7 +157,7 @@ func registered(ctx context.Context, call mcp.Request, name string, next mcp.Met
 // tokenOf reads the request's own header. A session's context is that of the request that opened it.
 func tokenOf(req mcp.Request) string {
 	if extra := req.GetExtra(); extra != nil {
-		return pdphttp.BearerToken(extra.Header.Values("Authorization"))
+		return httpwire.BearerToken(extra.Header.Values("Authorization"))
 	}
 	return ""
 }

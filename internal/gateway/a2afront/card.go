@@ -17,11 +17,12 @@ import (
 
 	pdp "github.com/agentpdp/agentpdp/clients/go"
 	"github.com/agentpdp/agentpdp/clients/go/pdpa2a"
-	"github.com/agentpdp/agentpdp/clients/go/pdphttp"
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
 	"github.com/agentpdp/agentpdp/internal/cards"
 	"github.com/agentpdp/agentpdp/internal/gateway/edge"
 	"github.com/agentpdp/agentpdp/internal/gateway/upstream"
+	"github.com/agentpdp/agentpdp/internal/guards/a2awire"
+	"github.com/agentpdp/agentpdp/internal/guards/httpwire"
 	"github.com/agentpdp/agentpdp/internal/identity"
 	"github.com/agentpdp/agentpdp/internal/listings"
 	"github.com/agentpdp/agentpdp/internal/policy"
@@ -64,7 +65,7 @@ func (f *Front) publicCard(ctx context.Context) (*publicCard, error) {
 		return nil, err
 	}
 	next := &publicCard{from: from, digest: sha256.Sum256(src), made: time.Now()}
-	next.current, err = pdpa2a.SignCard(ctx, f.signer, src)
+	next.current, err = a2awire.SignCard(ctx, f.signer, src)
 	if err != nil {
 		return nil, err
 	}
@@ -79,7 +80,7 @@ func (f *Front) publicCard(ctx context.Context) (*publicCard, error) {
 // bothVersions returns a card with the members of 0.3 and 1.0. Its first signature is over all of it. Its second is over
 // the members of 1.0, for the clients that drop what they do not know before they verify.
 func (f *Front) bothVersions(ctx context.Context, current []byte, card *a2a.AgentCard) ([]byte, error) {
-	both, err := pdpa2a.LegacyCardJSON(ctx, card)
+	both, err := a2awire.LegacyCardJSON(ctx, card)
 	if err != nil {
 		return nil, err
 	}
@@ -102,13 +103,13 @@ func (f *Front) bothVersions(ctx context.Context, current []byte, card *a2a.Agen
 func (f *Front) serveCard(w http.ResponseWriter, r *http.Request) {
 	card, err := f.publicCard(r.Context())
 	if err != nil {
-		pdphttp.WriteRefusal(w, f.edge.Refusal(r.Context(), err), "")
+		httpwire.WriteRefusal(w, f.edge.Refusal(r.Context(), err), "")
 		return
 	}
 	r = r.Clone(r.Context())
 	dropPatchVersion(r.Header)
 	src, form := card.current, "1.0"
-	if pdpa2a.IsLegacy(r) {
+	if a2awire.IsLegacy(r) {
 		src, form = card.both, "0.3"
 	}
 	header := w.Header()
@@ -122,16 +123,16 @@ func (f *Front) serveCard(w http.ResponseWriter, r *http.Request) {
 }
 
 // serveLegacyExtendedCard signs the card after converting it, which the SDK's handler for 0.3 cannot.
-func (f *Front) serveLegacyExtendedCard(w http.ResponseWriter, r *http.Request, token *identity.Token, rpc pdphttp.RPC) {
+func (f *Front) serveLegacyExtendedCard(w http.ResponseWriter, r *http.Request, token *identity.Token, rpc httpwire.RPC) {
 	src, card, err := f.render(r.Context(), token)
 	if err == nil {
 		src, err = f.bothVersions(r.Context(), src, card)
 	}
 	if err != nil {
-		pdphttp.WriteRefusal(w, f.edge.Refusal(r.Context(), err), "")
+		httpwire.WriteRefusal(w, f.edge.Refusal(r.Context(), err), "")
 		return
 	}
-	pdphttp.WriteResult(w, rpc, src)
+	httpwire.WriteResult(w, rpc, src)
 }
 
 // render returns the extended card for a token's holder or, with no token, the public card. It is not signed.

@@ -23,9 +23,9 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
-	"github.com/agentpdp/agentpdp/clients/go/pdpa2a"
-	"github.com/agentpdp/agentpdp/clients/go/pdphttp"
 	"github.com/agentpdp/agentpdp/internal/gateway/edge"
+	"github.com/agentpdp/agentpdp/internal/guards/a2awire"
+	"github.com/agentpdp/agentpdp/internal/guards/httpwire"
 	"github.com/agentpdp/agentpdp/internal/identity"
 	"github.com/agentpdp/agentpdp/internal/identity/tokens"
 )
@@ -69,7 +69,7 @@ func (f *Front) Routes() map[string]http.Handler {
 			return f.edge.Error(context.Background(), fmt.Errorf("panic: %v\n%s", cause, debug.Stack()))
 		}),
 	}
-	rpc := f.binding(peekRPC, pdpa2a.JSONRPCHandler(f.requests, options...))
+	rpc := f.binding(peekRPC, a2awire.JSONRPCHandler(f.requests, options...))
 	return map[string]http.Handler{
 		"GET " + a2asrv.WellKnownAgentCardPath: http.HandlerFunc(f.serveCard),
 		"POST " + Path:                         rpc,
@@ -78,27 +78,27 @@ func (f *Front) Routes() map[string]http.Handler {
 	}
 }
 
-func (f *Front) binding(peek func(*http.Request, pdphttp.RPC) *a2a.SendMessageRequest, next http.Handler) http.Handler {
-	skillOf := func(r *http.Request, token *identity.Token, rpc pdphttp.RPC) string {
+func (f *Front) binding(peek func(*http.Request, httpwire.RPC) *a2a.SendMessageRequest, next http.Handler) http.Handler {
+	skillOf := func(r *http.Request, token *identity.Token, rpc httpwire.RPC) string {
 		if req := peek(r, rpc); req != nil {
 			return f.edge.Gateway.SkillOf(r.Context(), token, req)
 		}
 		return ""
 	}
-	return f.edge.Serve("", skillOf, func(w http.ResponseWriter, r *http.Request, token *identity.Token, rpc pdphttp.RPC) {
+	return f.edge.Serve("", skillOf, func(w http.ResponseWriter, r *http.Request, token *identity.Token, rpc httpwire.RPC) {
 		contentTypeErr := checkContentType(r)
 		r = r.Clone(withCall(r.Context(), call{token: token, challenged: true, contentTypeErr: contentTypeErr}))
 		normalise(r, rpc)
 		switch isRPC := strings.TrimSuffix(r.URL.Path, "/") == Path; {
 		case isRPC && contentTypeErr != nil && rpc.Method == "":
 			writeError(w, rpc, codeContentTypeNotSupported, contentTypeErr.Error()) // The SDK would call it a parse error.
-		case isRPC && isVersion1Method(rpc.Method) && pdpa2a.IsLegacy(r):
+		case isRPC && isVersion1Method(rpc.Method) && a2awire.IsLegacy(r):
 			writeError(w, rpc, codeMethodNotFound, "method not found in A2A 0.3, which a request with no version speaks; for 1.0, send `A2A-Version: 1.0`")
 		case isRPC && emptyResults[rpc.Method] != "":
 			next.ServeHTTP(withResult{w, rpc}, r)
-		case isRPC && rpc.Method == "tasks/list" && pdpa2a.IsLegacy(r):
+		case isRPC && rpc.Method == "tasks/list" && a2awire.IsLegacy(r):
 			f.serveLegacyList(w, r, token, rpc)
-		case isRPC && rpc.Method == "agent/getAuthenticatedExtendedCard" && pdpa2a.IsLegacy(r):
+		case isRPC && rpc.Method == "agent/getAuthenticatedExtendedCard" && a2awire.IsLegacy(r):
 			f.serveLegacyExtendedCard(w, r, token, rpc)
 		default:
 			next.ServeHTTP(w, r)
@@ -106,17 +106,17 @@ func (f *Front) binding(peek func(*http.Request, pdphttp.RPC) *a2a.SendMessageRe
 	})
 }
 
-func peekRPC(_ *http.Request, rpc pdphttp.RPC) *a2a.SendMessageRequest {
-	return pdpa2a.PeekMessage(rpc)
+func peekRPC(_ *http.Request, rpc httpwire.RPC) *a2a.SendMessageRequest {
+	return a2awire.PeekMessage(rpc)
 }
 
-func peekREST(r *http.Request, _ pdphttp.RPC) *a2a.SendMessageRequest {
+func peekREST(r *http.Request, _ httpwire.RPC) *a2a.SendMessageRequest {
 	if !strings.HasPrefix(r.URL.Path, Path+"/message:") {
 		return nil
 	}
 	body, _ := io.ReadAll(r.Body) // It is in memory by now.
 	r.Body = io.NopCloser(bytes.NewReader(body))
-	return pdpa2a.PeekMessage(pdphttp.RPC{Method: "SendMessage", Params: json.RawMessage(body)})
+	return a2awire.PeekMessage(httpwire.RPC{Method: "SendMessage", Params: json.RawMessage(body)})
 }
 
 // GRPC returns the gRPC service, and a function that refuses unauthenticated callers before the request is decoded.

@@ -7,8 +7,8 @@ import (
 	"github.com/a2aproject/a2a-go/v2/a2a"
 	"github.com/a2aproject/a2a-go/v2/a2asrv"
 
-	"github.com/agentpdp/agentpdp/clients/go/pdpa2a"
 	"github.com/agentpdp/agentpdp/internal/gateway/edge"
+	"github.com/agentpdp/agentpdp/internal/guards/a2awire"
 	"github.com/agentpdp/agentpdp/internal/identity"
 )
 
@@ -41,14 +41,14 @@ func (a admission) Before(ctx context.Context, transport *a2asrv.CallContext, re
 		authorization, _ := transport.ServiceParams().Get("Authorization")
 		token, refusal := a.edge.Authenticate(ctx, authorization)
 		if refusal != nil {
-			return ctx, nil, a.markForCaller(pdpa2a.RefusalError(refusal))
+			return ctx, nil, a.markForCaller(a2awire.RefusalError(refusal))
 		}
 		c.token = token
 		ctx = withCall(ctx, c)
 	}
 	if send, ok := req.Payload.(*a2a.SendMessageRequest); ok && !c.challenged {
 		if refusal := a.edge.Challenge(ctx, c.token, a.edge.Gateway.SkillOf(ctx, c.token, send)); refusal != nil {
-			return ctx, nil, a.markForCaller(pdpa2a.RefusalError(refusal))
+			return ctx, nil, a.markForCaller(a2awire.RefusalError(refusal))
 		}
 	}
 	return ctx, nil, c.contentTypeErr
@@ -115,5 +115,5 @@ func (h handler) GetExtendedAgentCard(ctx context.Context, _ *a2a.GetExtendedAge
 	if err != nil {
 		return nil, err
 	}
-	return pdpa2a.SignedCard(ctx, h.signer, card)
+	return a2awire.SignedCard(ctx, h.signer, card)
 }

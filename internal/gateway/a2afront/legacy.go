@@ -9,13 +9,13 @@ import (
 	"github.com/a2aproject/a2a-go/v2/a2a"
 	"github.com/a2aproject/a2a-go/v2/a2acompat/a2av0"
 
-	"github.com/agentpdp/agentpdp/clients/go/pdphttp"
+	"github.com/agentpdp/agentpdp/internal/guards/httpwire"
 	"github.com/agentpdp/agentpdp/internal/identity"
 )
 
 // serveLegacyList answers tasks/list, for which A2A 0.3 defines no JSON-RPC form. It uses the form of 1.0, with 0.3's states
 // and tasks.
-func (f *Front) serveLegacyList(w http.ResponseWriter, r *http.Request, token *identity.Token, rpc pdphttp.RPC) {
+func (f *Front) serveLegacyList(w http.ResponseWriter, r *http.Request, token *identity.Token, rpc httpwire.RPC) {
 	var params struct {
 		a2a.ListTasksRequest
 		Status legacy.TaskState `json:"status"`
@@ -38,8 +38,8 @@ func (f *Front) serveLegacyList(w http.ResponseWriter, r *http.Request, token *i
 		})
 	}
 	if err != nil {
-		pdphttp.WriteRefusal(w, f.edge.Refusal(r.Context(), err), "")
+		httpwire.WriteRefusal(w, f.edge.Refusal(r.Context(), err), "")
 		return
 	}
-	pdphttp.WriteResult(w, rpc, result)
+	httpwire.WriteResult(w, rpc, result)
 }

@@ -12,11 +12,11 @@ import (
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
 
-	"github.com/agentpdp/agentpdp/clients/go/pdphttp"
+	"github.com/agentpdp/agentpdp/internal/guards/httpwire"
 )
 
 // normalise changes a request that A2A allows, and that the SDK would misread, into one that it reads rightly.
-func normalise(r *http.Request, rpc pdphttp.RPC) {
+func normalise(r *http.Request, rpc httpwire.RPC) {
 	dropPatchVersion(r.Header)
 	// Otherwise a stream that is refused is answered with 200, and the error as its one event.
 	r.Header.Add("Accept", "application/json")
@@ -39,7 +39,7 @@ func dropPatchVersion(header http.Header) {
 
 // withJSONNames returns the parameters with history_length as historyLength and so on, or nil if none is spelt so.
 // ProtoJSON allows both, and the SDK matches names in any case. A message has no such name at its top.
-func withJSONNames(rpc pdphttp.RPC) json.RawMessage {
+func withJSONNames(rpc httpwire.RPC) json.RawMessage {
 	var params map[string]json.RawMessage
 	if !strings.Contains(rpc.Method, "Task") || json.Unmarshal(rpc.Params, &params) != nil {
 		return nil
@@ -70,7 +70,7 @@ const (
 	codeContentTypeNotSupported = -32005
 )
 
-func writeError(w http.ResponseWriter, rpc pdphttp.RPC, code int, message string) {
+func writeError(w http.ResponseWriter, rpc httpwire.RPC, code int, message string) {
 	w.Header().Set("Content-Type", "application/json")
 	_ = json.NewEncoder(w).Encode(map[string]any{ // It fails only if the caller has gone.
 		"jsonrpc": "2.0", "id": rpc.ID, "error": map[string]any{"code": code, "message": message},
@@ -89,7 +89,7 @@ var emptyResults = map[string]string{"DeleteTaskPushNotificationConfig": "{}", "
 // withResult gives a result to an answer that has no error. The SDK writes an answer all at once.
 type withResult struct {
 	http.ResponseWriter
-	rpc pdphttp.RPC
+	rpc httpwire.RPC
 }
 
 func (w withResult) Write(answer []byte) (int, error) {
@@ -97,6 +97,6 @@ func (w withResult) Write(answer []byte) (int, error) {
 	if json.Unmarshal(answer, &read) != nil || read.Error != nil {
 		return w.ResponseWriter.Write(answer)
 	}
-	pdphttp.WriteResult(w.ResponseWriter, w.rpc, json.RawMessage(emptyResults[w.rpc.Method]))
+	httpwire.WriteResult(w.ResponseWriter, w.rpc, json.RawMessage(emptyResults[w.rpc.Method]))
 	return len(answer), nil
 }

@@ -14,8 +14,8 @@ import (
 
 	"google.golang.org/protobuf/types/known/structpb"
 
-	"github.com/agentpdp/agentpdp/clients/go/toolschema"
 	"github.com/agentpdp/agentpdp/internal/bounds"
+	"github.com/agentpdp/agentpdp/internal/guards/toolschema"
 	"github.com/agentpdp/agentpdp/internal/jsonvalue"
 	"github.com/agentpdp/agentpdp/internal/policy/condition"
 	"github.com/agentpdp/agentpdp/internal/policy/schema"

@@ -7,7 +7,7 @@ import (
 	"net/http"
 
 	pdp "github.com/agentpdp/agentpdp/clients/go"
-	"github.com/agentpdp/agentpdp/clients/go/pdphttp"
+	"github.com/agentpdp/agentpdp/internal/guards/httpwire"
 	"github.com/agentpdp/agentpdp/internal/identity"
 	"github.com/agentpdp/agentpdp/internal/quota"
 )
@@ -19,13 +19,13 @@ func (e *Edge) ReadBody(w http.ResponseWriter, r *http.Request, token *identity.
 	var err error
 	size := r.ContentLength
 	if size < 0 {
-		body, err = io.ReadAll(http.MaxBytesReader(w, r.Body, pdphttp.MaxBodyBytes))
+		body, err = io.ReadAll(http.MaxBytesReader(w, r.Body, httpwire.MaxBodyBytes))
 		size = int64(len(body))
 	}
-	if _, large := errors.AsType[*http.MaxBytesError](err); large || size > pdphttp.MaxBodyBytes {
+	if _, large := errors.AsType[*http.MaxBytesError](err); large || size > httpwire.MaxBodyBytes {
 		// A client that is still sending would see a broken connection and not the refusal.
-		_, _ = io.CopyN(io.Discard, r.Body, 2*pdphttp.MaxBodyBytes)
-		return nil, nil, pdp.NewRefusal(http.StatusRequestEntityTooLarge, fmt.Sprintf("A request may have %d MiB at most.", pdphttp.MaxBodyBytes>>20))
+		_, _ = io.CopyN(io.Discard, r.Body, 2*httpwire.MaxBodyBytes)
+		return nil, nil, pdp.NewRefusal(http.StatusRequestEntityTooLarge, fmt.Sprintf("A request may have %d MiB at most.", httpwire.MaxBodyBytes>>20))
 	}
 	place, ok := e.Room.Enter(int(size), token.Subject.GetTenant(), token.Subject.GetId(), token.Actor.GetId())
 	if !ok {

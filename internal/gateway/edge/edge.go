@@ -15,12 +15,12 @@ import (
 	"github.com/a2aproject/a2a-go/v2/a2a"
 
 	pdp "github.com/agentpdp/agentpdp/clients/go"
-	"github.com/agentpdp/agentpdp/clients/go/pdpa2a"
-	"github.com/agentpdp/agentpdp/clients/go/pdphttp"
 	"github.com/agentpdp/agentpdp/internal/authorize"
 	"github.com/agentpdp/agentpdp/internal/fault"
 	"github.com/agentpdp/agentpdp/internal/gateway"
 	"github.com/agentpdp/agentpdp/internal/gateway/upstream"
+	"github.com/agentpdp/agentpdp/internal/guards/a2awire"
+	"github.com/agentpdp/agentpdp/internal/guards/httpwire"
 	"github.com/agentpdp/agentpdp/internal/identity"
 	"github.com/agentpdp/agentpdp/internal/quota"
 )
@@ -53,7 +53,7 @@ type Edge struct {
 
 // Authenticate returns the holder of the token in an Authorization header's values, or the refusal.
 func (e *Edge) Authenticate(ctx context.Context, authorization []string) (*identity.Token, *pdp.Refusal) {
-	token, refusal, err := e.Service.AuthenticateToken(ctx, pdphttp.BearerToken(authorization), e.Audience)
+	token, refusal, err := e.Service.AuthenticateToken(ctx, httpwire.BearerToken(authorization), e.Audience)
 	switch {
 	case err != nil:
 		return nil, e.Refusal(ctx, err)
@@ -103,14 +103,14 @@ func (e *Edge) Challenge(ctx context.Context, token *identity.Token, skill strin
 
 // Serve answers 401, 403, 413 and 429 in HTTP, where clients look for them, and passes any other request to next with its body
 // bounded. skillOf names the skill that a request calls, if any. The protocol's handler may read the body differently, so that
-// name is used only to refuse, never to grant. resourceMetadata is passed to pdphttp.WriteRefusal.
+// name is used only to refuse, never to grant. resourceMetadata is passed to httpwire.WriteRefusal.
 func (e *Edge) Serve(
 	resourceMetadata string,
-	skillOf func(*http.Request, *identity.Token, pdphttp.RPC) string,
-	next func(http.ResponseWriter, *http.Request, *identity.Token, pdphttp.RPC),
+	skillOf func(*http.Request, *identity.Token, httpwire.RPC) string,
+	next func(http.ResponseWriter, *http.Request, *identity.Token, httpwire.RPC),
 ) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		var rpc pdphttp.RPC
+		var rpc httpwire.RPC
 		token, refusal := e.Enter(r.Context(), r.Header.Values("Authorization"))
 		if refusal == nil {
 			var body []byte
@@ -121,7 +121,7 @@ func (e *Edge) Serve(
 				r = r.WithContext(quota.WithPlace(r.Context(), place))
 				r.Body = io.NopCloser(bytes.NewReader(body))
 				if json.Unmarshal(body, &rpc) != nil {
-					rpc = pdphttp.RPC{} // The protocol's handler says what is wrong.
+					rpc = httpwire.RPC{} // The protocol's handler says what is wrong.
 				}
 			}
 		}
@@ -129,7 +129,7 @@ func (e *Edge) Serve(
 			refusal = e.Challenge(r.Context(), token, skillOf(r, token, rpc))
 		}
 		if refusal != nil {
-			pdphttp.WriteRefusal(w, refusal, resourceMetadata)
+			httpwire.WriteRefusal(w, refusal, resourceMetadata)
 			return
 		}
 		w.Header().Set("Cache-Control", "no-store")
@@ -182,7 +182,7 @@ func (e *Edge) Error(ctx context.Context, err error) error {
 	case fault.FailedPrecondition, fault.ResourceExhausted:
 		return a2a.NewError(a2a.ErrUnsupportedOperation, refusal.GetDetail())
 	case fault.Unauthenticated, fault.PermissionDenied:
-		return pdpa2a.RefusalError(refusal)
+		return a2awire.RefusalError(refusal)
 	default:
 		return a2a.NewError(a2a.ErrInternalError, refusal.GetDetail())
 	}

@@ -14,9 +14,9 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
 
 	pdp "github.com/agentpdp/agentpdp/clients/go"
-	"github.com/agentpdp/agentpdp/clients/go/pdphttp"
 	"github.com/agentpdp/agentpdp/internal/gateway/edge"
 	"github.com/agentpdp/agentpdp/internal/gateway/screen"
+	"github.com/agentpdp/agentpdp/internal/guards/httpwire"
 	"github.com/agentpdp/agentpdp/internal/secret"
 	"github.com/agentpdp/agentpdp/internal/store"
 )
@@ -81,7 +81,7 @@ func (f *Front) serve(w http.ResponseWriter, req *http.Request) {
 	}
 	w.Header()["Cache-Control"] = []string{"no-store"}
 	r := &request{
-		front: f, ctx: req.Context(), header: req.Header, token: token, bearer: pdphttp.BearerToken(authorization),
+		front: f, ctx: req.Context(), header: req.Header, token: token, bearer: httpwire.BearerToken(authorization),
 		reply: reply{w: w, mayStream: acceptsEvents(req.Header)},
 	}
 	switch req.Method {
@@ -113,7 +113,7 @@ func (f *Front) trustsOrigin(origins []string) bool {
 
 // refuse answers in HTTP's own terms, where clients look for challenges and limits.
 func (f *Front) refuse(w http.ResponseWriter, refusal *pdp.Refusal) {
-	pdphttp.WriteRefusal(w, refusal, f.edge.PublicURL+metadataPath)
+	httpwire.WriteRefusal(w, refusal, f.edge.PublicURL+metadataPath)
 }
 
 // serveMetadata names the scopes that the public card does, and those of resources, prompts and sampling.

@@ -13,9 +13,9 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	pdp "github.com/agentpdp/agentpdp/clients/go"
-	"github.com/agentpdp/agentpdp/clients/go/pdpa2a"
 	"github.com/agentpdp/agentpdp/internal/gateway/mcpwire"
 	"github.com/agentpdp/agentpdp/internal/gateway/upstream"
+	"github.com/agentpdp/agentpdp/internal/guards/a2awire"
 	"github.com/agentpdp/agentpdp/internal/quota"
 )
 
@@ -77,7 +77,7 @@ func messageFor(skill *upstream.Skill, raw json.RawMessage) (*a2a.Message, error
 		return nil, err
 	}
 	arguments, message := object.AsMap(), a2a.NewMessage(a2a.MessageRoleUser)
-	message.Metadata = map[string]any{pdpa2a.SkillKeys()[0]: skill.ID}
+	message.Metadata = map[string]any{a2awire.SkillKeys()[0]: skill.ID}
 	text, isText := arguments["message"].(string)
 	data, isData := arguments["data"].(map[string]any)
 	id, isID := arguments["taskId"].(string)

@@ -16,7 +16,7 @@ import (
 	"github.com/a2aproject/a2a-go/v2/a2aclient"
 	"github.com/a2aproject/a2a-go/v2/a2acompat/a2av0"
 
-	"github.com/agentpdp/agentpdp/clients/go/pdpa2a"
+	"github.com/agentpdp/agentpdp/internal/guards/a2awire"
 	"github.com/agentpdp/agentpdp/internal/sleep"
 )
 
@@ -136,7 +136,7 @@ func requestForSkill(req *a2a.SendMessageRequest, skill string) *a2a.SendMessage
 	}
 	message := *req.Message
 	message.Metadata = without(message.Metadata)
-	message.SetMeta(pdpa2a.SkillKeys()[0], skill)
+	message.SetMeta(a2awire.SkillKeys()[0], skill)
 	out := &a2a.SendMessageRequest{Message: &message, Metadata: without(req.Metadata), Config: &a2a.SendMessageConfig{}}
 	if req.Config != nil {
 		out.Config.AcceptedOutputModes = req.Config.AcceptedOutputModes
@@ -146,7 +146,7 @@ func requestForSkill(req *a2a.SendMessageRequest, skill string) *a2a.SendMessage
 
 // namesSkill reports whether a metadata key selects a skill. It ignores case, as some decoders do.
 func namesSkill(key string) bool {
-	return slices.ContainsFunc(pdpa2a.SkillKeys(), func(known string) bool { return strings.EqualFold(key, known) })
+	return slices.ContainsFunc(a2awire.SkillKeys(), func(known string) bool { return strings.EqualFold(key, known) })
 }
 
 func (p *peer) stream(ctx context.Context, req *a2a.SendMessageRequest, emit emitter) error {

@@ -12,8 +12,8 @@ import (
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
 
-	"github.com/agentpdp/agentpdp/clients/go/toolschema"
 	"github.com/agentpdp/agentpdp/internal/gateway/mcpclient"
+	"github.com/agentpdp/agentpdp/internal/guards/toolschema"
 )
 
 // Catalogue is what the gateway publishes at one moment. It is never changed.

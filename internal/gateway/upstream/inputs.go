@@ -7,7 +7,7 @@ import (
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
 
-	"github.com/agentpdp/agentpdp/clients/go/toolschema"
+	"github.com/agentpdp/agentpdp/internal/guards/toolschema"
 )
 
 // Inputs returns what a tool's input schema says of its arguments. The schema is decoded when it is first needed.

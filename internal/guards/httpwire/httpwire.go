@@ -1,7 +1,5 @@
-// Package pdphttp guards net/http handlers, and holds what the A2A and MCP adapters do at the level of HTTP.
-//
-// [BearerToken], [WriteRefusal] and [PeekRPC] need no client.
-package pdphttp
+// Package httpwire reads requests and writes refusals over HTTP, for both the Go SDK's guards and the gateway.
+package httpwire
 
 import (
 	"bytes"
@@ -82,4 +80,33 @@ func PeekRPC(w http.ResponseWriter, r *http.Request) (RPC, *pdp.Refusal) {
 func WriteResult(w http.ResponseWriter, rpc RPC, result json.RawMessage) {
 	w.Header().Set("Content-Type", "application/json")
 	_ = json.NewEncoder(w).Encode(map[string]any{"jsonrpc": "2.0", "id": rpc.ID, "result": result}) // It fails only if the caller has gone.
+}
+
+// Challenge answers what a JSON-RPC protocol wants answered in HTTP: a bad identity, a missing scope, and a PDP that
+// cannot be reached. It permits nothing. peek returns the Action and Arguments of an RPC, or zero if it has none;
+// resourceMetadata is as for [WriteRefusal].
+func Challenge(guard *pdp.Guard, resourceMetadata string, peek func(RPC) pdp.Attempt, next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var attempt pdp.Attempt
+		token := BearerToken(r.Header.Values("Authorization"))
+		if token != "" {
+			rpc, refusal := PeekRPC(w, r)
+			if refusal != nil {
+				WriteRefusal(w, refusal, resourceMetadata)
+				return
+			}
+			attempt = peek(rpc)
+		}
+		attempt.AccessToken = token
+		ctx, _, refusal := guard.Precheck(r.Context(), attempt)
+		if refusal != nil && refusal.GetWwwAuthenticate() == "" && refusal.GetStatus() < http.StatusInternalServerError {
+			// The protocol has its own way to deny a caller whose identity is good.
+			ctx, _, refusal = guard.Precheck(ctx, pdp.Attempt{AccessToken: token})
+		}
+		if refusal != nil {
+			WriteRefusal(w, refusal, resourceMetadata)
+			return
+		}
+		next.ServeHTTP(w, r.WithContext(ctx))
+	})
 }

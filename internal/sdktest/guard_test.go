@@ -1,4 +1,4 @@
-package pdp_test
+package sdktest
 
 import (
 	"context"
@@ -16,6 +16,7 @@ import (
 	pdp "github.com/agentpdp/agentpdp/clients/go"
 	"github.com/agentpdp/agentpdp/clients/go/pdphttp"
 	"github.com/agentpdp/agentpdp/internal/app/apptest"
+	"github.com/agentpdp/agentpdp/internal/guards/httpwire"
 	"github.com/agentpdp/agentpdp/internal/identity/tokens/tokentest"
 )
 
@@ -171,7 +172,7 @@ func TestARoutesApprovalCoversOneBody(t *testing.T) {
 	for name, action := range g.actions {
 		mux.Handle("POST /"+name+"/{postId}", pdphttp.Protect(g.guard, pdphttp.Route{Action: action, Arguments: pdphttp.PathValues("postId")}, echo))
 	}
-	large := strings.Repeat("x", pdphttp.MaxBodyBytes+2)
+	large := strings.Repeat("x", httpwire.MaxBodyBytes+2)
 	for _, body := range []string{"to friends", large} {
 		var problem struct{ ApprovalToken string }
 		if err := json.NewDecoder(ask(mux, "POST", "/publish/p1", ana, body).Body).Decode(&problem); err != nil {

@@ -1,7 +1,5 @@
-// Package pdpa2a guards an agent that is built on the official A2A SDK: see [Agent].
-//
-// The package's functions read and write A2A messages as every guard does, and need no client.
-package pdpa2a
+// Package a2awire reads and writes A2A messages and cards, for both the Go SDK's guard and the gateway.
+package a2awire
 
 import (
 	"fmt"
@@ -22,7 +20,7 @@ func SkillKeys() []string { return []string{"skillId", "kravn/skillId"} }
 // up, or empty. Ids that disagree are [a2a.ErrInvalidParams].
 func SkillID(req *a2a.SendMessageRequest, taskSkill string) (string, error) {
 	if req.Message == nil {
-		return "", invalid("the message is missing")
+		return "", InvalidParams("the message is missing")
 	}
 	skill := taskSkill
 	for _, metadata := range []map[string]any{req.Message.Metadata, req.Metadata} {
@@ -31,9 +29,9 @@ func SkillID(req *a2a.SendMessageRequest, taskSkill string) (string, error) {
 			switch id, _ := value.(string); {
 			case !given:
 			case id == "":
-				return "", invalid("metadata." + key + " must be the id of a skill")
+				return "", InvalidParams("metadata." + key + " must be the id of a skill")
 			case skill != "" && id != skill:
-				return "", invalid("the skill ids disagree; a message and its task have one skill")
+				return "", InvalidParams("the skill ids disagree; a message and its task have one skill")
 			default:
 				skill = id
 			}
@@ -45,7 +43,7 @@ func SkillID(req *a2a.SendMessageRequest, taskSkill string) (string, error) {
 // Arguments returns a message's one data part, or {} if it has none. Any error is [a2a.ErrInvalidParams].
 func Arguments(message *a2a.Message) (*structpb.Struct, error) {
 	if slices.Contains(message.Parts, nil) {
-		return nil, invalid("a part is null")
+		return nil, InvalidParams("a part is null")
 	}
 	var found *a2a.Part
 	for _, part := range message.Parts {
@@ -53,7 +51,7 @@ func Arguments(message *a2a.Message) (*structpb.Struct, error) {
 			continue
 		}
 		if found != nil {
-			return nil, invalid("a message may have one data part, which holds its arguments")
+			return nil, InvalidParams("a message may have one data part, which holds its arguments")
 		}
 		found = part
 	}
@@ -62,7 +60,7 @@ func Arguments(message *a2a.Message) (*structpb.Struct, error) {
 	}
 	arguments, err := pdp.Arguments(found.Data())
 	if err != nil {
-		return nil, invalid(err.Error())
+		return nil, InvalidParams(err.Error())
 	}
 	return arguments, nil
 }
@@ -82,7 +80,7 @@ func Call(skill string, req *a2a.SendMessageRequest) (*structpb.Struct, error) {
 	}
 	call, err := pdp.Object(fields)
 	if err != nil {
-		return nil, invalid("the parts or the metadata have no JSON form")
+		return nil, InvalidParams("the parts or the metadata have no JSON form")
 	}
 	return call, nil
 }
@@ -135,4 +133,5 @@ func TaskOf(payload any) a2a.TaskID {
 	return ""
 }
 
-func invalid(why string) error { return fmt.Errorf("%w: %s", a2a.ErrInvalidParams, why) }
+// InvalidParams returns [a2a.ErrInvalidParams] with a reason for the caller.
+func InvalidParams(why string) error { return fmt.Errorf("%w: %s", a2a.ErrInvalidParams, why) }

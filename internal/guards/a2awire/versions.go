@@ -1,4 +1,4 @@
-package pdpa2a
+package a2awire
 
 import (
 	"cmp"
@@ -10,16 +10,8 @@ import (
 	"github.com/a2aproject/a2a-go/v2/a2acompat/a2av0"
 	"github.com/a2aproject/a2a-go/v2/a2asrv"
 
-	"github.com/agentpdp/agentpdp/clients/go/pdphttp"
+	"github.com/agentpdp/agentpdp/internal/guards/httpwire"
 )
-
-// Interfaces returns what a card says of a [JSONRPCHandler] at url.
-func Interfaces(url string) []*a2a.AgentInterface {
-	return []*a2a.AgentInterface{
-		a2a.NewAgentInterface(url, a2a.TransportProtocolJSONRPC),
-		{URL: url, ProtocolBinding: a2a.TransportProtocolJSONRPC, ProtocolVersion: a2av0.Version},
-	}
-}
 
 // IsLegacy reports whether r speaks A2A 0.3, as a request that names no version does.
 func IsLegacy(r *http.Request) bool {
@@ -35,10 +27,10 @@ func JSONRPCHandler(handler a2asrv.RequestHandler, options ...a2asrv.TransportOp
 			current.ServeHTTP(w, r)
 			return
 		}
-		rpc, refusal := pdphttp.PeekRPC(w, r)
+		rpc, refusal := httpwire.PeekRPC(w, r)
 		switch {
 		case refusal != nil:
-			pdphttp.WriteRefusal(w, refusal, "")
+			httpwire.WriteRefusal(w, refusal, "")
 		case r.Method == http.MethodPost && rpc.Method == "agent/getAuthenticatedExtendedCard" && serveLegacyCard(w, r, rpc, handler):
 		default:
 			old.ServeHTTP(w, r)
@@ -48,7 +40,7 @@ func JSONRPCHandler(handler a2asrv.RequestHandler, options ...a2asrv.TransportOp
 
 // serveLegacyCard answers with the extended card, since the SDK's own conversion drops each skill's scopes. If it cannot,
 // it writes nothing, and leaves the SDK to word the error.
-func serveLegacyCard(w http.ResponseWriter, r *http.Request, rpc pdphttp.RPC, handler a2asrv.RequestHandler) bool {
+func serveLegacyCard(w http.ResponseWriter, r *http.Request, rpc httpwire.RPC, handler a2asrv.RequestHandler) bool {
 	ctx, call := a2asrv.NewCallContext(r.Context(), a2av0.ToServiceParams(r.Header))
 	call.ProtocolVersion = a2av0.Version
 	card, err := handler.GetExtendedAgentCard(ctx, &a2a.GetExtendedAgentCardRequest{})
@@ -59,13 +51,13 @@ func serveLegacyCard(w http.ResponseWriter, r *http.Request, rpc pdphttp.RPC, ha
 	if err != nil {
 		return false
 	}
-	pdphttp.WriteResult(w, rpc, src)
+	httpwire.WriteResult(w, rpc, src)
 	return true
 }
 
 // PeekMessage returns the request of an RPC that sends a message, in either version. It is nil for any other RPC, and
 // for one that has no readable message.
-func PeekMessage(rpc pdphttp.RPC) *a2a.SendMessageRequest {
+func PeekMessage(rpc httpwire.RPC) *a2a.SendMessageRequest {
 	var req *a2a.SendMessageRequest
 	var err error
 	switch rpc.Method {

@@ -1,4 +1,4 @@
-package pdp_test
+package sdktest
 
 import (
 	"context"
@@ -24,8 +24,9 @@ import (
 
 	pdp "github.com/agentpdp/agentpdp/clients/go"
 	"github.com/agentpdp/agentpdp/clients/go/pdpa2a"
-	"github.com/agentpdp/agentpdp/clients/go/pdphttp"
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
+	"github.com/agentpdp/agentpdp/internal/guards/a2awire"
+	"github.com/agentpdp/agentpdp/internal/guards/httpwire"
 	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
@@ -136,7 +137,7 @@ func TestATaskWaitsForApprovalInBothVersions(t *testing.T) {
 func TestAMessageRunsOneSkillOrNone(t *testing.T) {
 	g := newGuarded(t)
 	// With no middleware, the checks within are all that there is.
-	url := listen(t, pdpa2a.JSONRPCHandler(g.agent(t, pdpa2a.Config{}).RequestHandler()))
+	url := listen(t, a2awire.JSONRPCHandler(g.agent(t, pdpa2a.Config{}).RequestHandler()))
 	ana, reader, p1 := a2aClient(url, g.token("ana", "member", allScopes), a2a.Version), a2aClient(url, g.token("ana", "member", "post:read"), a2a.Version), object{"postId": "p1"}
 	disagree := message("read", p1)
 	disagree.SetMeta("kravn/skillId", "publish")
@@ -215,7 +216,7 @@ func TestAnAgentChallengesInHTTPAndAsksThePDPOnce(t *testing.T) {
 			t.Errorf("%q: %d RPCs, want a precheck, a decision and a report: %s", version, g.calls.Load(), res.Body)
 		}
 	}
-	if none, large := ask(handler, "POST", "/", "", "{}"), ask(handler, "POST", "/", reader, strings.Repeat(" ", pdphttp.MaxBodyBytes+1)); none.Code != 401 || large.Code != 413 {
+	if none, large := ask(handler, "POST", "/", "", "{}"), ask(handler, "POST", "/", reader, strings.Repeat(" ", httpwire.MaxBodyBytes+1)); none.Code != 401 || large.Code != 413 {
 		t.Errorf("no token is %d and a large body is %d", none.Code, large.Code)
 	}
 }
@@ -261,7 +262,7 @@ func BenchmarkA2AMessage(b *testing.B) {
 		}
 	})
 	for name, handler := range map[string]http.Handler{
-		"bare": pdpa2a.JSONRPCHandler(a2asrv.NewHandler(bare, a2asrv.WithLogger(slog.New(slog.DiscardHandler)))), "guarded": g.agent(b, pdpa2a.Config{}).Handler(),
+		"bare": a2awire.JSONRPCHandler(a2asrv.NewHandler(bare, a2asrv.WithLogger(slog.New(slog.DiscardHandler)))), "guarded": g.agent(b, pdpa2a.Config{}).Handler(),
 	} {
 		b.Run(name, func(b *testing.B) {
 			ana := a2aClient(listen(b, handler), g.token("ana", "member", allScopes), a2a.Version)
