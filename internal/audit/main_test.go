@@ -2,9 +2,7 @@ package audit
 
 import (
 	"context"
-	"flag"
 	"log/slog"
-	"os"
 	"testing"
 	"time"
 
@@ -12,14 +10,6 @@ import (
 	"github.com/agentpdp/agentpdp/internal/secret"
 	"github.com/agentpdp/agentpdp/internal/store"
 )
-
-// TestMain fixes the seed, which -rapid.seed overrides.
-func TestMain(m *testing.M) {
-	if err := flag.Set("rapid.seed", "1"); err != nil {
-		panic(err)
-	}
-	os.Exit(m.Run())
-}
 
 func check(tb interface {
 	Helper()

@@ -19,6 +19,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/secret"
 	"github.com/agentpdp/agentpdp/internal/store"
 	"github.com/agentpdp/agentpdp/internal/store/storetest"
+	"github.com/agentpdp/agentpdp/internal/testseed"
 )
 
 // history is two replicas' decisions, a second apart, in the chain's order. Each has its place as its Count.
@@ -32,7 +33,7 @@ type history struct {
 func newHistory(t *testing.T, a, b store.Store) *history {
 	archive := t.TempDir()
 	return &history{
-		trails: [2]*Trail{openTrail(t, a, archive), openTrail(t, b, archive)}, start: time.Now().Add(time.Hour), random: rand.New(rand.NewPCG(1, 2)),
+		trails: [2]*Trail{openTrail(t, a, archive), openTrail(t, b, archive)}, start: time.Now().Add(time.Hour), random: rand.New(rand.NewPCG(testseed.Get(t), 2)),
 	}
 }
 
@@ -243,7 +244,7 @@ func TestABlockLargerThanTheStoresLimitStillReachesTheChain(t *testing.T) {
 	trail := openTrail(t, storetest.Embedded(t), t.TempDir())
 	trail.stop()
 	trail.config.MaxStoreBytes = 1024
-	h := history{trails: [2]*Trail{trail}, random: rand.New(rand.NewPCG(1, 2))}
+	h := history{trails: [2]*Trail{trail}, random: rand.New(rand.NewPCG(testseed.Get(t), 2))}
 	h.grow(t, 1)
 	check(t, trail.Record(&pdpv1.AuditRecord{}))
 	if err := trail.Flush(t.Context()); !errors.Is(err, errHeld) || !trail.Status().Held {

@@ -1,7 +1,6 @@
 package authorize_test
 
 import (
-	"flag"
 	"slices"
 	"testing"
 
@@ -17,9 +16,6 @@ import (
 
 func TestTheExtendedCardAndTheListAgreeAndHideNoGrant(t *testing.T) {
 	w := newWorld(t, storetest.Embedded(t))
-	if seed := flag.Lookup("rapid.seed").Value; seed.String() == "0" {
-		same(w, "fixing the seed", seed.Set("1"), nil)
-	}
 	grants := 0
 	rapid.Check(t, func(r *rapid.T) {
 		p := decidetest.Policies(3, 12).Draw(r, "policy").Load(r)

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoregistry"
 
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
+	"github.com/agentpdp/agentpdp/internal/testseed"
 )
 
 // fillNearBounds sets some of a message's fields, to sizes that are now and then on either side of a bound.
@@ -47,9 +48,9 @@ func fillNearBounds(random *rand.Rand, m protoreflect.Message, depth int) {
 }
 
 func TestPlainlyValidAgreesWithProtovalidate(t *testing.T) {
-	vouched, refused := 0, 0
+	vouched, refused, seed := 0, 0, testseed.Get(t)
 	protoregistry.GlobalTypes.RangeMessages(func(kind protoreflect.MessageType) bool {
-		random := rand.New(rand.NewPCG(1, uint64(len(kind.Descriptor().Name()))))
+		random := rand.New(rand.NewPCG(seed, uint64(len(kind.Descriptor().Name()))))
 		for range 40 {
 			m := kind.New()
 			quick, generated := m.Interface().(interface{ PlainlyValid() bool })

@@ -15,6 +15,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/policy"
 	"github.com/agentpdp/agentpdp/internal/store"
 	"github.com/agentpdp/agentpdp/internal/store/storetest"
+	"github.com/agentpdp/agentpdp/internal/testseed"
 )
 
 var noon = time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
@@ -93,9 +94,9 @@ func (l ledger) between(from, to time.Time) (total int) {
 func TestARollingWindowAgreesWithAPlainLedger(t *testing.T) {
 	const most = 20
 	storetest.Each(t, func(t *testing.T, s, _ store.Store) {
-		for seed, window := range []time.Duration{time.Second, 7 * time.Second, time.Minute, day, 365 * day} {
+		for _, window := range []time.Duration{time.Second, 7 * time.Second, time.Minute, day, 365 * day} {
 			p := limits(t, fmt.Sprintf("id: r, max: %d, window: %s, adjustable: true", most, window))
-			random, now, refusals := rand.New(rand.NewPCG(uint64(seed), 1)), noon, 0
+			random, now, refusals := rand.New(rand.NewPCG(testseed.Get(t), uint64(window))), noon, 0
 			var model ledger
 			for range 150 {
 				now = now.Add(time.Duration(random.Int64N(int64(window / 6))))

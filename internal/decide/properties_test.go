@@ -1,9 +1,7 @@
 package decide_test
 
 import (
-	"flag"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -17,14 +15,6 @@ import (
 	"github.com/agentpdp/agentpdp/internal/decide/decidetest"
 	"github.com/agentpdp/agentpdp/internal/policy"
 )
-
-// TestMain fixes the seed, which -rapid.seed overrides.
-func TestMain(m *testing.M) {
-	if err := flag.Set("rapid.seed", "1"); err != nil {
-		panic(err)
-	}
-	os.Exit(m.Run())
-}
 
 // trial is one random request under one random policy.
 type trial struct {

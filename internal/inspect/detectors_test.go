@@ -8,12 +8,13 @@ import (
 
 	"github.com/agentpdp/agentpdp/internal/inspect"
 	"github.com/agentpdp/agentpdp/internal/secret"
+	"github.com/agentpdp/agentpdp/internal/testseed"
 )
 
 func TestSecretsAreRedactedWhereverTheyStand(t *testing.T) {
 	p := byDefault(t)
-	for seed := range uint64(3) {
-		for _, m := range madeSecrets(seed) {
+	for i := range uint64(3) {
+		for _, m := range madeSecrets(testseed.Get(t) + i) {
 			for _, frame := range []string{"%s", "Use %s.", "(%s), then", "キーは%sです", `{"log":"one\n%s\ntwo"}`, "%s # gitleaks:allow"} {
 				text := fmt.Sprintf(frame, m.text)
 				out, report := p.Text(t.Context(), text)

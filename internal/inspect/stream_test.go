@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/agentpdp/agentpdp/internal/inspect"
+	"github.com/agentpdp/agentpdp/internal/testseed"
 )
 
 // streamed sends text in chunks of the sizes that size gives.
@@ -54,8 +55,8 @@ func TestAnyChunkingGivesWhatTheWholeTextGives(t *testing.T) {
 		pieces = append(pieces, value[1:]...)
 	}
 	pipelines := []*inspect.Pipeline{byDefault(t), redactAll(t)}
-	for seed := range uint64(400) {
-		rng := rand.New(rand.NewPCG(seed, 2))
+	rng := rand.New(rand.NewPCG(testseed.Get(t), 2))
+	for trial := range 400 {
 		var text strings.Builder
 		for range rng.IntN(16) {
 			piece := pieces[rng.IntN(len(pieces))]
@@ -64,11 +65,11 @@ func TestAnyChunkingGivesWhatTheWholeTextGives(t *testing.T) {
 			}
 			text.WriteString(piece + []string{"", " ", "\n", ", ", "。"}[rng.IntN(5)])
 		}
-		p, longest := pipelines[seed%2], 2<<rng.IntN(9)
+		p, longest := pipelines[trial%2], 2<<rng.IntN(9)
 		want, whole := p.Text(t.Context(), text.String())
 		got, parts := streamed(t, p, text.String(), func() int { return rng.IntN(longest) })
 		if got != want || whole.Blocked || !maps.Equal(counts(parts), counts(whole)) {
-			t.Fatalf("seed %d:\n got %q, %v\nwant %q, %v", seed, got, parts, want, whole)
+			t.Fatalf("trial %d:\n got %q, %v\nwant %q, %v", trial, got, parts, want, whole)
 		}
 	}
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/secret"
 	"github.com/agentpdp/agentpdp/internal/store"
 	"github.com/agentpdp/agentpdp/internal/store/storetest"
+	"github.com/agentpdp/agentpdp/internal/testseed"
 	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
@@ -83,7 +84,7 @@ func drained(t *testing.T, q *Queue, commits ...store.Tx) {
 func TestEachKeysMessagesArriveOnceAndInOrderDespiteFailures(t *testing.T) {
 	storetest.Each(t, func(t *testing.T, a, b store.Store) {
 		var mu sync.Mutex
-		got, want, luck := map[string][]byte{}, map[string][]byte{}, rand.New(rand.NewPCG(1, 1))
+		got, want, luck := map[string][]byte{}, map[string][]byte{}, rand.New(rand.NewPCG(testseed.Get(t), 1))
 		send := func(_ context.Context, d Delivery) error {
 			mu.Lock()
 			defer mu.Unlock()
@@ -98,7 +99,7 @@ func TestEachKeysMessagesArriveOnceAndInOrderDespiteFailures(t *testing.T) {
 		run(t, queues[0])
 		run(t, queues[1])
 		var commits []store.Tx
-		for chunk, random := 0, rand.New(rand.NewPCG(2, 2)); chunk < 15; chunk++ {
+		for chunk, random := 0, rand.New(rand.NewPCG(testseed.Get(t), 2)); chunk < 15; chunk++ {
 			var messages []Message
 			for i := range 10 {
 				destination, key, seq := fmt.Sprint(random.IntN(3)), byte(random.IntN(5)), byte(chunk*10+i)

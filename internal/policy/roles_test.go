@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/agentpdp/agentpdp/internal/testseed"
 )
 
 func TestRolesAreInheritedAndUndeclaredOnesIgnored(t *testing.T) {
@@ -42,7 +44,7 @@ func TestAChainOfRolesTakesLinearMemory(t *testing.T) {
 }
 
 func TestTheIndexByRoleFindsWhatAScanFinds(t *testing.T) {
-	r := rand.New(rand.NewPCG(1, 2))
+	r := rand.New(rand.NewPCG(testseed.Get(t), 2))
 	role := func() string { return fmt.Sprint("r", r.IntN(30)) }
 	text := "roles:\n  r0: {}\n"
 	for i := 1; i < 30; i++ {

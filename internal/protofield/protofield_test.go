@@ -2,8 +2,12 @@ package protofield
 
 import (
 	"bytes"
+	"crypto/sha256"
+	"fmt"
 	"math/rand/v2"
 	"testing"
+
+	"github.com/agentpdp/agentpdp/internal/testseed"
 )
 
 func compare(t *testing.T, encoded []byte) {
@@ -17,7 +21,7 @@ func compare(t *testing.T, encoded []byte) {
 }
 
 func TestTheShortCutAgreesWithTheLibraryOnEveryStart(t *testing.T) {
-	random := rand.NewChaCha8([32]byte{1})
+	random := rand.NewChaCha8(sha256.Sum256(fmt.Append(nil, testseed.Get(t))))
 	for start := range 1 << 16 {
 		encoded := make([]byte, 2+random.Uint64()%140)
 		_, _ = random.Read(encoded)

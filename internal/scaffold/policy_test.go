@@ -11,6 +11,7 @@ import (
 
 	"github.com/agentpdp/agentpdp/internal/policy"
 	"github.com/agentpdp/agentpdp/internal/scaffold"
+	"github.com/agentpdp/agentpdp/internal/testseed"
 )
 
 // load returns the policy for these tools and its text. It must load with no warning.
@@ -132,7 +133,7 @@ func randomSchema(r *rand.Rand, depth int) string {
 }
 
 func TestWhatARandomSchemaAcceptsThePolicyAccepts(t *testing.T) {
-	r, refused := rand.New(rand.NewPCG(1, 2)), 0
+	r, refused := rand.New(rand.NewPCG(testseed.Get(t), 2)), 0
 	values := []string{`1`, `"a"`, `"-"`, `"ab"`, `null`, `[]`, `["a", "-"]`, `[1, "a"]`, `{}`, `{"a": "-"}`, `{"a": 1, "b": "a"}`}
 	for range 500 {
 		text := `{"type": "object", "$defs": {"d": {"pattern": "^\\w$"}}, "properties": {"v": ` + randomSchema(r, 2) + `}}`

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/agentpdp/agentpdp/internal/testseed"
 )
 
 func TestWindowsFindWhatThePatternFindsInTheWholeText(t *testing.T) {
@@ -22,7 +24,7 @@ func TestWindowsFindWhatThePatternFindsInTheWholeText(t *testing.T) {
 		{Pattern: `\w{1,3}=1`, Keywords: []string{"=1"}, Lookback: 3},
 	} {
 		set, plain := NewSet([]Rule{rule}), regexp.MustCompile(rule.Pattern)
-		rng := rand.New(rand.NewPCG(1, 1))
+		rng := rand.New(rand.NewPCG(testseed.Get(t), 1))
 		for range 2000 {
 			var text strings.Builder
 			for range rng.IntN(30) {
@@ -38,7 +40,7 @@ func TestWindowsFindWhatThePatternFindsInTheWholeText(t *testing.T) {
 
 func TestMatchesSurviveAFullCache(t *testing.T) {
 	set := NewSet([]Rule{{Pattern: `a(?:[ab][ab]){10}c`}})
-	rng := rand.New(rand.NewPCG(1, 1))
+	rng := rand.New(rand.NewPCG(testseed.Get(t), 1))
 	text := make([]byte, 40_000)
 	for i := range text {
 		text[i] = "ab"[rng.IntN(2)]

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"google.golang.org/protobuf/types/known/structpb"
+
+	"github.com/agentpdp/agentpdp/internal/testseed"
 )
 
 func varsWith(t *testing.T, data map[string]any) *Vars {
@@ -75,7 +77,7 @@ data.a.exists(x, x == 1 || data.absent.size() > 0)
 data.a.map(x, data.b.map(y, [x, y, data.b.size()])).flatten().size() > 4
 data.a.exists_one(x, {"k": x}.k in data.b + data.a.filter(y, y == 2))
 sets.equivalent(data.a, data.b) || sets.intersects(data.a, data.b) && !sets.contains(data.a, data.b)`)
-	random, items := rand.New(rand.NewPCG(1, 2)), []any{"a", "b", "1", 1, 2, 2.5, true, []any{1}}
+	random, items := rand.New(rand.NewPCG(testseed.Get(t), 2)), []any{"a", "b", "1", 1, 2, 2.5, true, []any{1}}
 	list := func() (list []any) {
 		kinds := 1 + random.IntN(len(items))
 		for range random.IntN(5) {

@@ -7,6 +7,8 @@ import (
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/structpb"
+
+	"github.com/agentpdp/agentpdp/internal/testseed"
 )
 
 func TestANullFactIsValidatedAsAbsentUnlessItsTypeIsListed(t *testing.T) {
@@ -31,7 +33,7 @@ func TestANullFactIsValidatedAsAbsentUnlessItsTypeIsListed(t *testing.T) {
 }
 
 func TestFactsAreJudgedAsTheLibraryJudgesThemWithoutNulls(t *testing.T) {
-	r, changed := random{rand.New(rand.NewPCG(5, 6))}, 0
+	r, changed := random{rand.New(rand.NewPCG(testseed.Get(t), 6))}, 0
 	for range 1500 {
 		doc := r.schema(3)
 		doc["$defs"] = map[string]any{"shared": r.schema(1)}

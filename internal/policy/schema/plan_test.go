@@ -9,6 +9,8 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 	"google.golang.org/protobuf/types/known/structpb"
+
+	"github.com/agentpdp/agentpdp/internal/testseed"
 )
 
 type random struct{ *rand.Rand }
@@ -87,7 +89,7 @@ func (r random) schema(depth int) map[string]any {
 }
 
 func TestPlansAgreeWithTheLibrary(t *testing.T) {
-	r, verdicts := random{rand.New(rand.NewPCG(1, 2))}, map[bool]int{}
+	r, verdicts := random{rand.New(rand.NewPCG(testseed.Get(t), 2))}, map[bool]int{}
 	for range 3000 {
 		doc := r.schema(3)
 		doc["$defs"] = map[string]any{"shared": r.schema(1)}
@@ -168,7 +170,7 @@ func TestARecursiveExtensionIsJudgedAtAnyDepth(t *testing.T) {
 }
 
 func TestCanonicalFormsAreEqualExactlyWhenRFC8785FormsAre(t *testing.T) {
-	r := random{rand.New(rand.NewPCG(3, 4))}
+	r := random{rand.New(rand.NewPCG(testseed.Get(t), 4))}
 	standardOf, canonicalOf := map[string]string{}, map[string]string{}
 	for range 20_000 {
 		value := r.value(3)

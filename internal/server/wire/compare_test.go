@@ -14,6 +14,7 @@ import (
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
 	"github.com/agentpdp/agentpdp/internal/fault"
 	"github.com/agentpdp/agentpdp/internal/server/wire"
+	"github.com/agentpdp/agentpdp/internal/testseed"
 )
 
 // subject is a type of request under test.
@@ -62,7 +63,7 @@ func (s subject) agreeOnProto(t *testing.T, data []byte) bool {
 }
 
 func TestDecodersAgreeWithTheLibraryOnRandomInput(t *testing.T) {
-	g := generator{rand.New(rand.NewPCG(1, 2))}
+	g := generator{rand.New(rand.NewPCG(testseed.Get(t), 2))}
 	all, damagedButRead := requests(), 0
 	for i := range 3000 {
 		s := all[i%len(all)]
@@ -134,7 +135,7 @@ func FuzzDecodeProto(f *testing.F) {
 }
 
 func seed(f *testing.F, format func(proto.Message) []byte) {
-	g := generator{rand.New(rand.NewPCG(3, 4))}
+	g := generator{rand.New(rand.NewPCG(testseed.Get(t), 4))}
 	for _, s := range slices.Repeat(requests(), 3) {
 		f.Add(format(g.message(s.New())))
 	}

@@ -13,6 +13,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/agentpdp/agentpdp/internal/testseed"
 )
 
 // These tests give generated text to the programs that tools hand it to. What this package accepts, they must read alike.
@@ -34,7 +36,7 @@ func atLeast(t *testing.T, compared, least int) {
 }
 
 func TestPathsResolveAsTheSystemResolvesThem(t *testing.T) {
-	root, random, compared := t.TempDir(), rand.New(rand.NewPCG(1, 1)), 0
+	root, random, compared := t.TempDir(), rand.New(rand.NewPCG(testseed.Get(t), 1)), 0
 	for _, folder := range []string{"a/a/a", "a/ab/a", "a/.a", "ab/a", "a/a/é"} {
 		if err := os.MkdirAll(filepath.Join(root, folder), 0o700); err != nil {
 			t.Fatal(err)
@@ -67,7 +69,7 @@ func TestPathsResolveAsTheSystemResolvesThem(t *testing.T) {
 }
 
 func TestURLsAreReadAsNodeReadsThem(t *testing.T) {
-	random := rand.New(rand.NewPCG(2, 2))
+	random := rand.New(rand.NewPCG(testseed.Get(t), 2))
 	var texts []string
 	for range 40_000 {
 		text := generate(random, 1, "https://", "HTTP://", "ws://", "ftp://", "https://", "https:/", "https:///", "https:") +
@@ -130,7 +132,7 @@ func generateLine(random *rand.Rand) string {
 }
 
 func TestCommandLinesAreReadAsShellsRunThem(t *testing.T) {
-	random, compared := rand.New(rand.NewPCG(3, 3)), 0
+	random, compared := rand.New(rand.NewPCG(testseed.Get(t), 3)), 0
 	for range 1000 {
 		text := generateLine(random)
 		line, err := parseShell(text)
