@@ -48,7 +48,8 @@ func TestAListingForNobodyIsARefusal(t *testing.T) {
 func TestAPackageCompilesOnlyItsOwnProtocolLibrary(t *testing.T) {
 	const a2a, mcp, server = "a2aproject", "modelcontextprotocol", "agentpdp/agentpdp/internal"
 	for dir, unwanted := range map[string][]string{".": {a2a, mcp}, "./pdphttp": {a2a, mcp}, "./pdpa2a": {mcp}, "./pdpmcp": {a2a}} {
-		imported := string(must(exec.CommandContext(t.Context(), "go", "list", "-deps", dir).Output()))
+		imported := string(must(exec.CommandContext(t.Context(), "go", "list", "-deps", "../../clients/go/"+dir).Output()))
+		imported = strings.ReplaceAll(imported, server+"/guards/", "") // These are shared with the gateway.
 		for _, name := range append(unwanted, server) {
 			if strings.Contains(imported, name) {
 				t.Errorf("%s depends on %s", dir, name)

@@ -13,6 +13,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/decide"
 	"github.com/agentpdp/agentpdp/internal/decide/decidetest"
 	"github.com/agentpdp/agentpdp/internal/policy"
+	"github.com/agentpdp/agentpdp/internal/testseed"
 )
 
 const trials, requestsEach = 50, 40
@@ -41,7 +42,8 @@ func (w *world) history(t *testing.T, p *policy.Policy, seed int) map[string]ask
 func TestTheSamePolicyChangesNothing(t *testing.T) {
 	t.Parallel()
 	w, told, all := newWorld(t, decidetest.Policies(1, 1).Example(0).Load(t)), uint64(0), uint64(0)
-	for seed := range trials {
+	first := int(testseed.Get(t)-1) * trials
+	for seed := first; seed < first+trials; seed++ {
 		drawn := decidetest.Policies(4, 12).Example(seed)
 		requests := w.history(t, drawn.Load(t), seed)
 		blocks := w.blocks(t)
@@ -100,7 +102,8 @@ func gist(a Answer) string { return fmt.Sprint(a.Outcome, a.Approvals, a.Limits)
 func TestADeterminedAnswerIsWhatTheEngineSaysOfTheWholeRequest(t *testing.T) {
 	t.Parallel()
 	w, sum, assumed := newWorld(t, decidetest.Policies(1, 1).Example(0).Load(t)), Findings{}, 0
-	for seed := range trials {
+	first := int(testseed.Get(t)-1) * trials
+	for seed := first; seed < first+trials; seed++ {
 		drawn := decidetest.Policies(4, 12).Example(seed)
 		old := drawn.Load(t)
 		requests := w.history(t, old, seed)
