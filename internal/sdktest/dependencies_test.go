@@ -14,7 +14,7 @@ func TestAProgramThatUsesTheSDKGetsFewModules(t *testing.T) {
 	for path, most := range map[string]int{"clients/go": 30, "clients/go/pdphttp": 30, "clients/go/pdpmcp": 30, "clients/go/pdpa2a": 30} {
 		dir := t.TempDir()
 		for name, text := range map[string]string{
-			"go.mod":  fmt.Sprintf("module program\nrequire %s v0.0.0\nreplace %[1]s => %q\n", module, must(filepath.Abs("../.."))),
+			"go.mod":  fmt.Sprintf("module program\ngo 1.26.0\nrequire %s v0.0.0\nreplace %[1]s => %q\n", module, must(filepath.Abs("../.."))),
 			"main.go": fmt.Sprintf("package main\nimport _ %q\n", module+"/"+path),
 		} {
 			if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
