@@ -71,13 +71,13 @@ func (s *Service) Revoke(ctx context.Context, caller *identity.Caller, req *pdpv
 	if err != nil {
 		return nil, err
 	}
-	if err := s.refuseSlips(ctx, caller, e.Target); err != nil {
+	if err := s.refusePasteMistakes(ctx, caller, req, e.Target); err != nil {
 		return nil, err
 	}
 	if err := s.changeRevocations(ctx, e); err != nil {
 		return nil, err
 	}
-	return &pdpv1.RevokeResponse{Revocation: describeRevocation(&e)}, nil
+	return &pdpv1.RevokeResponse{Revocation: describeRevocation(&e), Warning: s.spellingWarning(ctx, caller, req)}, nil
 }
 
 // LiftRevocation ends a revocation.

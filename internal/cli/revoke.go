@@ -22,7 +22,12 @@ func newRevoke() *cobra.Command {
 			made, err = ask(ctx, client.Admin.Revoke, req)
 			return made, err
 		})
-	cmd.PostRun = func(cmd *cobra.Command, _ []string) { warnIfUnknown(cmd, server, made.GetRevocation()) }
+	cmd.PostRun = func(cmd *cobra.Command, _ []string) {
+		if made.GetWarning() != "" {
+			fmt.Fprintln(cmd.ErrOrStderr(), "Warning:", visible.Line(made.GetWarning()),
+				"The id and the tenant must be spelt as in `pdp audit query`, with any subject_prefix.")
+		}
+	}
 	server.addFlags(cmd.PersistentFlags())
 	cmd.AddCommand(newRevokeList(server), onRevocation(server, "lift", "End a revocation, named as it was made", "Lifted the revocation of",
 		func(ctx context.Context, client *pdp.Client, req *pdpv1.RevokeRequest) (revocationResponse, error) {
@@ -31,27 +36,6 @@ func newRevoke() *cobra.Command {
 			})
 		}))
 	return cmd
-}
-
-// warnIfUnknown looks in the audit trail for what has been revoked, since a misspelt id is revoked as readily as any.
-// The trail cannot be searched for a token.
-func warnIfUnknown(cmd *cobra.Command, server *remote, r *pdpv1.Revocation) {
-	if r.GetTokenId() != "" {
-		return
-	}
-	var found *pdpv1.QueryAuditResponse
-	err := server.call(func(client *pdp.Client) (err error) {
-		found, err = ask(cmd.Context(), client.Audit.QueryAudit, &pdpv1.QueryAuditRequest{
-			Kind: pdpv1.AuditKind_AUDIT_KIND_DECISION, Actor: r.GetActor(), Subject: r.GetSubject(), Tenant: r.GetTenant(), PageSize: 1,
-		})
-		return err
-	})
-	const advice = "The id and the tenant must be spelt as in `pdp audit query`, with any subject_prefix."
-	if err != nil {
-		fmt.Fprintln(cmd.ErrOrStderr(), visible.Line(fmt.Sprintf("It was not checked against the audit trail (%v).", err)), advice)
-	} else if len(found.GetRecords()) == 0 {
-		fmt.Fprintln(cmd.ErrOrStderr(), "Warning: no recent decision matches, so this may stop nothing.", advice)
-	}
 }
 
 type revocationResponse interface{ GetRevocation() *pdpv1.Revocation }

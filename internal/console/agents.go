@@ -86,21 +86,10 @@ func (c *Console) revokePage(v *visit) error {
 	if err != nil || !v.caller.Has(identity.Admin) {
 		return cmp.Or(v.caller.Require(identity.Admin), err)
 	}
+	misspelt, _ := c.config.Admin.MayBeMisspelt(v.ctx, v.caller, req) // A failed search must not prevent a revocation.
 	return c.show(v, page{Template: "revoke", Title: "Revoke", Section: "agents", Data: map[string]any{
-		"Reason": v.field("reason"), "Unknown": c.unknown(v, req),
+		"Reason": v.field("reason"), "Unknown": misspelt,
 	}})
-}
-
-// unknown reports whether the trail was searched for an agent or a person, and has no decision of theirs. A search that
-// fails or is not allowed must not stand in the way of the kill switch.
-func (c *Console) unknown(v *visit, req *pdpv1.RevokeRequest) bool {
-	if req.GetTokenId() != "" {
-		return false
-	}
-	found, err := c.config.Admin.QueryAudit(v.ctx, v.caller, &pdpv1.QueryAuditRequest{
-		Kind: pdpv1.AuditKind_AUDIT_KIND_DECISION, Actor: req.GetActor(), Subject: req.GetSubject(), PageSize: 1,
-	})
-	return err == nil && len(found.GetRecords()) == 0
 }
 
 func (c *Console) revoke(v *visit) error {

@@ -340,7 +340,10 @@ func (x *RevokeRequest) GetReason() string {
 type RevokeResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The revocation.
-	Revocation    *Revocation `protobuf:"bytes,1,opt,name=revocation,proto3" json:"revocation,omitempty"`
+	Revocation *Revocation `protobuf:"bytes,1,opt,name=revocation,proto3" json:"revocation,omitempty"`
+	// A sentence for a person, set if the revoked agent or subject may be misspelt: no recent decision names it, or the
+	// audit trail could not be searched. The search needs `audit` and takes up to two seconds. A token id is not checked.
+	Warning       string `protobuf:"bytes,2,opt,name=warning,proto3" json:"warning,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -380,6 +383,13 @@ func (x *RevokeResponse) GetRevocation() *Revocation {
 		return x.Revocation
 	}
 	return nil
+}
+
+func (x *RevokeResponse) GetWarning() string {
+	if x != nil {
+		return x.Warning
+	}
+	return ""
 }
 
 // Revocation is one entry of the revocation list. One of `actor`, `subject` and `token_id` is set.
@@ -1116,11 +1126,12 @@ const file_pdp_v1_admin_proto_rawDesc = "" +
 	"\asubject\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\bR\asubject\x12#\n" +
 	"\btoken_id\x18\x03 \x01(\tB\b\xbaH\x05r\x03(\x80\bR\atokenId\x12 \n" +
 	"\x06tenant\x18\x04 \x01(\tB\b\xbaH\x05r\x03(\x80\bR\x06tenant\x12 \n" +
-	"\x06reason\x18\x05 \x01(\tB\b\xbaH\x05r\x03(\x80 R\x06reason\"D\n" +
+	"\x06reason\x18\x05 \x01(\tB\b\xbaH\x05r\x03(\x80 R\x06reason\"^\n" +
 	"\x0eRevokeResponse\x122\n" +
 	"\n" +
 	"revocation\x18\x01 \x01(\v2\x12.pdp.v1.RevocationR\n" +
-	"revocation\"\xf7\x01\n" +
+	"revocation\x12\x18\n" +
+	"\awarning\x18\x02 \x01(\tR\awarning\"\xf7\x01\n" +
 	"\n" +
 	"Revocation\x12\x14\n" +
 	"\x05actor\x18\x01 \x01(\tR\x05actor\x12\x18\n" +

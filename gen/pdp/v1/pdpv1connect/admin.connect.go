@@ -103,7 +103,8 @@ type AdminServiceClient interface {
 	// GetPolicy describes the policy in force on this replica. For `admin` or `audit`.
 	GetPolicy(context.Context, *v1.GetPolicyRequest) (*v1.GetPolicyResponse, error)
 	// Revoke denies everything to an agent, a subject or a token. It is in force on this replica on return, and within a
-	// second on every other that can reach the store.
+	// second on every other that can reach the store. It needs `admin`, except that a person may revoke an agent token
+	// that they created.
 	Revoke(context.Context, *v1.RevokeRequest) (*v1.RevokeResponse, error)
 	// ListRevocations returns the revocations in force, newest first. For `admin` or `audit`.
 	ListRevocations(context.Context, *v1.ListRevocationsRequest) (*v1.ListRevocationsResponse, error)
@@ -130,7 +131,8 @@ type AdminServiceHandler interface {
 	// GetPolicy describes the policy in force on this replica. For `admin` or `audit`.
 	GetPolicy(context.Context, *v1.GetPolicyRequest) (*v1.GetPolicyResponse, error)
 	// Revoke denies everything to an agent, a subject or a token. It is in force on this replica on return, and within a
-	// second on every other that can reach the store.
+	// second on every other that can reach the store. It needs `admin`, except that a person may revoke an agent token
+	// that they created.
 	Revoke(context.Context, *v1.RevokeRequest) (*v1.RevokeResponse, error)
 	// ListRevocations returns the revocations in force, newest first. For `admin` or `audit`.
 	ListRevocations(context.Context, *v1.ListRevocationsRequest) (*v1.ListRevocationsResponse, error)

@@ -50,7 +50,8 @@ class AdminService(Protocol):
     async def revoke(self, request: RevokeRequest, ctx: RequestContext[RevokeRequest, RevokeResponse], /) -> RevokeResponse:
         """
         Revoke denies everything to an agent, a subject or a token. It is in force on this replica on return, and within a
-        second on every other that can reach the store.
+        second on every other that can reach the store. It needs `admin`, except that a person may revoke an agent token
+        that they created.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -247,7 +248,8 @@ class AdminServiceClient(ConnectClient):
     ) -> RevokeResponse:
         """
         Revoke denies everything to an agent, a subject or a token. It is in force on this replica on return, and within a
-        second on every other that can reach the store.
+        second on every other that can reach the store. It needs `admin`, except that a person may revoke an agent token
+        that they created.
         """
         return await self.execute_unary(
             request=request,
@@ -376,7 +378,8 @@ class AdminServiceSync(Protocol):
     def revoke(self, request: RevokeRequest, ctx: RequestContext[RevokeRequest, RevokeResponse], /) -> RevokeResponse:
         """
         Revoke denies everything to an agent, a subject or a token. It is in force on this replica on return, and within a
-        second on every other that can reach the store.
+        second on every other that can reach the store. It needs `admin`, except that a person may revoke an agent token
+        that they created.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -571,7 +574,8 @@ class AdminServiceClientSync(ConnectClientSync):
     ) -> RevokeResponse:
         """
         Revoke denies everything to an agent, a subject or a token. It is in force on this replica on return, and within a
-        second on every other that can reach the store.
+        second on every other that can reach the store. It needs `admin`, except that a person may revoke an agent token
+        that they created.
         """
         return self.execute_unary(
             request=request,

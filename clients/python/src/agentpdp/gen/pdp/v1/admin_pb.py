@@ -237,7 +237,7 @@ class RevokeRequest(Message[_RevokeRequestFields]):
         tenant: str
         reason: str
 
-_RevokeResponseFields: TypeAlias = Literal["revocation"]
+_RevokeResponseFields: TypeAlias = Literal["revocation", "warning"]
 
 class RevokeResponse(Message[_RevokeResponseFields]):
     """
@@ -254,9 +254,16 @@ class RevokeResponse(Message[_RevokeResponseFields]):
             ```proto
             optional pdp.v1.Revocation revocation = 1;
             ```
+        warning:
+            A sentence for a person, set if the revoked agent or subject may be misspelt: no recent decision names it, or the
+            audit trail could not be searched. The search needs `audit` and takes up to two seconds. A token id is not checked.
+
+            ```proto
+            string warning = 2;
+            ```
     """
 
-    __slots__ = ("revocation",)
+    __slots__ = ("revocation", "warning")
 
     if TYPE_CHECKING:
 
@@ -264,10 +271,12 @@ class RevokeResponse(Message[_RevokeResponseFields]):
             self,
             *,
             revocation: Revocation | None = None,
+            warning: str = "",
         ) -> None:
             pass
 
         revocation: Revocation | None
+        warning: str
 
 _RevocationFields: TypeAlias = Literal["actor", "subject", "token_id", "tenant", "all_tenants", "reason", "revoked_by", "time"]
 
@@ -816,7 +825,7 @@ class CreateAgentTokenResponse(Message[_CreateAgentTokenResponseFields]):
 
 
 _DESC = file_desc(
-    b'\n\x12pdp/v1/admin.proto\x12\x06pdp.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto"\x15\n\x13ReloadPolicyRequest"?\n\x14ReloadPolicyResponse\x12\'\n\x0fpolicy_revision\x18\x01 \x01(\tR\x0epolicyRevision"\x12\n\x10GetPolicyRequest"f\n\x11GetPolicyResponse\x12\'\n\x0fpolicy_revision\x18\x01 \x01(\tR\x0epolicyRevision\x12(\n\x05files\x18\x02 \x03(\x0b2\x12.pdp.v1.PolicyFileR\x05files"4\n\nPolicyFile\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n\x04text\x18\x02 \x01(\tR\x04text"\x8a\x01\n\rRevokeRequest\x12\x14\n\x05actor\x18\x01 \x01(\tR\x05actor\x12\x18\n\x07subject\x18\x02 \x01(\tR\x07subject\x12\x19\n\x08token_id\x18\x03 \x01(\tR\x07tokenId\x12\x16\n\x06tenant\x18\x04 \x01(\tR\x06tenant\x12\x16\n\x06reason\x18\x05 \x01(\tR\x06reason"D\n\x0eRevokeResponse\x122\n\nrevocation\x18\x01 \x01(\x0b2\x12.pdp.v1.RevocationR\nrevocation"\xf7\x01\n\nRevocation\x12\x14\n\x05actor\x18\x01 \x01(\tR\x05actor\x12\x18\n\x07subject\x18\x02 \x01(\tR\x07subject\x12\x19\n\x08token_id\x18\x03 \x01(\tR\x07tokenId\x12\x16\n\x06tenant\x18\x04 \x01(\tR\x06tenant\x12\x1f\n\x0ball_tenants\x18\x05 \x01(\x08R\nallTenants\x12\x16\n\x06reason\x18\x06 \x01(\tR\x06reason\x12\x1d\n\nrevoked_by\x18\x07 \x01(\tR\trevokedBy\x12.\n\x04time\x18\x08 \x01(\x0b2\x1a.google.protobuf.TimestampR\x04time"T\n\x16ListRevocationsRequest\x12\x1b\n\tpage_size\x18\x01 \x01(\x05R\x08pageSize\x12\x1d\n\npage_token\x18\x02 \x01(\tR\tpageToken"w\n\x17ListRevocationsResponse\x124\n\x0brevocations\x18\x01 \x03(\x0b2\x12.pdp.v1.RevocationR\x0brevocations\x12&\n\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken"\x92\x01\n\x15LiftRevocationRequest\x12\x14\n\x05actor\x18\x01 \x01(\tR\x05actor\x12\x18\n\x07subject\x18\x02 \x01(\tR\x07subject\x12\x19\n\x08token_id\x18\x03 \x01(\tR\x07tokenId\x12\x16\n\x06tenant\x18\x04 \x01(\tR\x06tenant\x12\x16\n\x06reason\x18\x05 \x01(\tR\x06reason"L\n\x16LiftRevocationResponse\x122\n\nrevocation\x18\x01 \x01(\x0b2\x12.pdp.v1.RevocationR\nrevocation"\xac\x01\n\x12ListBudgetsRequest\x12\x12\n\x04rule\x18\x01 \x01(\tR\x04rule\x12\x16\n\x06tenant\x18\x02 \x01(\tR\x06tenant\x12\x18\n\x07subject\x18\x03 \x01(\tR\x07subject\x12\x14\n\x05actor\x18\x04 \x01(\tR\x05actor\x12\x1b\n\tpage_size\x18\x05 \x01(\x05R\x08pageSize\x12\x1d\n\npage_token\x18\x06 \x01(\tR\tpageToken"g\n\x13ListBudgetsResponse\x12(\n\x07budgets\x18\x01 \x03(\x0b2\x0e.pdp.v1.BudgetR\x07budgets\x12&\n\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken"\xde\x01\n\x06Budget\x12\x12\n\x04rule\x18\x01 \x01(\tR\x04rule\x12)\n\x03per\x18\x02 \x03(\x0b2\x17.pdp.v1.Budget.PerEntryR\x03per\x12\x12\n\x04used\x18\x03 \x01(\x01R\x04used\x12\x10\n\x03max\x18\x04 \x01(\x01R\x03max\x127\n\tresets_at\x18\x05 \x01(\x0b2\x1a.google.protobuf.TimestampR\x08resetsAt\x1a6\n\x08PerEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x028\x01"~\n\x17CreateAgentTokenRequest\x12\x14\n\x05agent\x18\x01 \x01(\tR\x05agent\x12\x16\n\x06scopes\x18\x02 \x03(\tR\x06scopes\x125\n\x08lifetime\x18\x03 \x01(\x0b2\x19.google.protobuf.DurationR\x08lifetime"\x9e\x01\n\x18CreateAgentTokenResponse\x12\x14\n\x05token\x18\x01 \x01(\tR\x05token\x12\x19\n\x08token_id\x18\x02 \x01(\tR\x07tokenId\x12\x16\n\x06scopes\x18\x03 \x03(\tR\x06scopes\x129\n\nexpires_at\x18\x04 \x01(\x0b2\x1a.google.protobuf.TimestampR\texpiresAt2\x98\x04\n\x0cAdminService\x12I\n\x0cReloadPolicy\x12\x1b.pdp.v1.ReloadPolicyRequest\x1a\x1c.pdp.v1.ReloadPolicyResponse\x12@\n\tGetPolicy\x12\x18.pdp.v1.GetPolicyRequest\x1a\x19.pdp.v1.GetPolicyResponse\x127\n\x06Revoke\x12\x15.pdp.v1.RevokeRequest\x1a\x16.pdp.v1.RevokeResponse\x12R\n\x0fListRevocations\x12\x1e.pdp.v1.ListRevocationsRequest\x1a\x1f.pdp.v1.ListRevocationsResponse\x12O\n\x0eLiftRevocation\x12\x1d.pdp.v1.LiftRevocationRequest\x1a\x1e.pdp.v1.LiftRevocationResponse\x12F\n\x0bListBudgets\x12\x1a.pdp.v1.ListBudgetsRequest\x1a\x1b.pdp.v1.ListBudgetsResponse\x12U\n\x10CreateAgentToken\x12\x1f.pdp.v1.CreateAgentTokenRequest\x1a .pdp.v1.CreateAgentTokenResponseB/Z-github.com/agentpdp/agentpdp/gen/pdp/v1;pdpv1b\x06proto3',
+    b'\n\x12pdp/v1/admin.proto\x12\x06pdp.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto"\x15\n\x13ReloadPolicyRequest"?\n\x14ReloadPolicyResponse\x12\'\n\x0fpolicy_revision\x18\x01 \x01(\tR\x0epolicyRevision"\x12\n\x10GetPolicyRequest"f\n\x11GetPolicyResponse\x12\'\n\x0fpolicy_revision\x18\x01 \x01(\tR\x0epolicyRevision\x12(\n\x05files\x18\x02 \x03(\x0b2\x12.pdp.v1.PolicyFileR\x05files"4\n\nPolicyFile\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n\x04text\x18\x02 \x01(\tR\x04text"\x8a\x01\n\rRevokeRequest\x12\x14\n\x05actor\x18\x01 \x01(\tR\x05actor\x12\x18\n\x07subject\x18\x02 \x01(\tR\x07subject\x12\x19\n\x08token_id\x18\x03 \x01(\tR\x07tokenId\x12\x16\n\x06tenant\x18\x04 \x01(\tR\x06tenant\x12\x16\n\x06reason\x18\x05 \x01(\tR\x06reason"^\n\x0eRevokeResponse\x122\n\nrevocation\x18\x01 \x01(\x0b2\x12.pdp.v1.RevocationR\nrevocation\x12\x18\n\x07warning\x18\x02 \x01(\tR\x07warning"\xf7\x01\n\nRevocation\x12\x14\n\x05actor\x18\x01 \x01(\tR\x05actor\x12\x18\n\x07subject\x18\x02 \x01(\tR\x07subject\x12\x19\n\x08token_id\x18\x03 \x01(\tR\x07tokenId\x12\x16\n\x06tenant\x18\x04 \x01(\tR\x06tenant\x12\x1f\n\x0ball_tenants\x18\x05 \x01(\x08R\nallTenants\x12\x16\n\x06reason\x18\x06 \x01(\tR\x06reason\x12\x1d\n\nrevoked_by\x18\x07 \x01(\tR\trevokedBy\x12.\n\x04time\x18\x08 \x01(\x0b2\x1a.google.protobuf.TimestampR\x04time"T\n\x16ListRevocationsRequest\x12\x1b\n\tpage_size\x18\x01 \x01(\x05R\x08pageSize\x12\x1d\n\npage_token\x18\x02 \x01(\tR\tpageToken"w\n\x17ListRevocationsResponse\x124\n\x0brevocations\x18\x01 \x03(\x0b2\x12.pdp.v1.RevocationR\x0brevocations\x12&\n\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken"\x92\x01\n\x15LiftRevocationRequest\x12\x14\n\x05actor\x18\x01 \x01(\tR\x05actor\x12\x18\n\x07subject\x18\x02 \x01(\tR\x07subject\x12\x19\n\x08token_id\x18\x03 \x01(\tR\x07tokenId\x12\x16\n\x06tenant\x18\x04 \x01(\tR\x06tenant\x12\x16\n\x06reason\x18\x05 \x01(\tR\x06reason"L\n\x16LiftRevocationResponse\x122\n\nrevocation\x18\x01 \x01(\x0b2\x12.pdp.v1.RevocationR\nrevocation"\xac\x01\n\x12ListBudgetsRequest\x12\x12\n\x04rule\x18\x01 \x01(\tR\x04rule\x12\x16\n\x06tenant\x18\x02 \x01(\tR\x06tenant\x12\x18\n\x07subject\x18\x03 \x01(\tR\x07subject\x12\x14\n\x05actor\x18\x04 \x01(\tR\x05actor\x12\x1b\n\tpage_size\x18\x05 \x01(\x05R\x08pageSize\x12\x1d\n\npage_token\x18\x06 \x01(\tR\tpageToken"g\n\x13ListBudgetsResponse\x12(\n\x07budgets\x18\x01 \x03(\x0b2\x0e.pdp.v1.BudgetR\x07budgets\x12&\n\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken"\xde\x01\n\x06Budget\x12\x12\n\x04rule\x18\x01 \x01(\tR\x04rule\x12)\n\x03per\x18\x02 \x03(\x0b2\x17.pdp.v1.Budget.PerEntryR\x03per\x12\x12\n\x04used\x18\x03 \x01(\x01R\x04used\x12\x10\n\x03max\x18\x04 \x01(\x01R\x03max\x127\n\tresets_at\x18\x05 \x01(\x0b2\x1a.google.protobuf.TimestampR\x08resetsAt\x1a6\n\x08PerEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x028\x01"~\n\x17CreateAgentTokenRequest\x12\x14\n\x05agent\x18\x01 \x01(\tR\x05agent\x12\x16\n\x06scopes\x18\x02 \x03(\tR\x06scopes\x125\n\x08lifetime\x18\x03 \x01(\x0b2\x19.google.protobuf.DurationR\x08lifetime"\x9e\x01\n\x18CreateAgentTokenResponse\x12\x14\n\x05token\x18\x01 \x01(\tR\x05token\x12\x19\n\x08token_id\x18\x02 \x01(\tR\x07tokenId\x12\x16\n\x06scopes\x18\x03 \x03(\tR\x06scopes\x129\n\nexpires_at\x18\x04 \x01(\x0b2\x1a.google.protobuf.TimestampR\texpiresAt2\x98\x04\n\x0cAdminService\x12I\n\x0cReloadPolicy\x12\x1b.pdp.v1.ReloadPolicyRequest\x1a\x1c.pdp.v1.ReloadPolicyResponse\x12@\n\tGetPolicy\x12\x18.pdp.v1.GetPolicyRequest\x1a\x19.pdp.v1.GetPolicyResponse\x127\n\x06Revoke\x12\x15.pdp.v1.RevokeRequest\x1a\x16.pdp.v1.RevokeResponse\x12R\n\x0fListRevocations\x12\x1e.pdp.v1.ListRevocationsRequest\x1a\x1f.pdp.v1.ListRevocationsResponse\x12O\n\x0eLiftRevocation\x12\x1d.pdp.v1.LiftRevocationRequest\x1a\x1e.pdp.v1.LiftRevocationResponse\x12F\n\x0bListBudgets\x12\x1a.pdp.v1.ListBudgetsRequest\x1a\x1b.pdp.v1.ListBudgetsResponse\x12U\n\x10CreateAgentToken\x12\x1f.pdp.v1.CreateAgentTokenRequest\x1a .pdp.v1.CreateAgentTokenResponseB/Z-github.com/agentpdp/agentpdp/gen/pdp/v1;pdpv1b\x06proto3',
     [
         duration_pb.desc(),
         timestamp_pb.desc(),
