@@ -39,18 +39,18 @@ func (r *run) await() error {
 		return r.decideAgain()
 	}
 	if approval.GetState() != pdpv1.ApprovalState_APPROVAL_STATE_APPROVED {
-		return r.changeUnlessEnded(func(t *tasks.Task) a2a.Event {
+		return r.changeUnlessEnded(func(t *tasks.Task) []a2a.Event {
 			abandon(t)
-			return status(t, a2a.TaskStateRejected, "The approval was refused, was withdrawn or has expired.")
+			return []a2a.Event{status(t, a2a.TaskStateRejected, "The approval was refused, was withdrawn or has expired.")}
 		})
 	}
 	if r.task.Phase == tasks.NeedsFreshToken {
 		return sleep.For(r.active, min(approval.GetExpiresAt().AsTime().Sub(r.config.Now()), time.Minute))
 	}
-	return r.changeUnlessEnded(func(t *tasks.Task) a2a.Event {
+	return r.changeUnlessEnded(func(t *tasks.Task) []a2a.Event {
 		t.Phase = tasks.NeedsFreshToken
-		return status(t, a2a.TaskStateAuthRequired, "This has been approved, but "+lacking+". Send any message on this task "+
-			"with a fresh token, and the approved message goes ahead as it was; or cancel the task.")
+		return []a2a.Event{status(t, a2a.TaskStateAuthRequired, "This has been approved, but "+lacking+". Send any message on this task "+
+			"with a fresh token, and the approved message goes ahead as it was; or cancel the task.")}
 	})
 }
 
@@ -77,16 +77,6 @@ func (r *run) waitForVerdict() (approval *pdpv1.Approval, err error) {
 	}
 }
 
-// changeUnlessEnded commits an edit and its event, unless the task has already ended.
-func (r *run) changeUnlessEnded(edit func(*tasks.Task) a2a.Event) error {
-	return r.change(func(t *tasks.Task) []a2a.Event {
-		if t.State.Terminal() {
-			return nil
-		}
-		return []a2a.Event{edit(t)}
-	})
-}
-
 func (r *run) decideAgain() error {
 	// A replica that has just started may not have read the upstream's card yet.
 	for deadline := time.Now().Add(upstreamRetryWindow); r.config.Catalogue().Unread(r.task.Skill) && time.Now().Before(deadline); {
@@ -111,9 +101,9 @@ func (r *run) decideAgain() error {
 	if err != nil {
 		return err
 	}
-	err = r.changeUnlessEnded(func(t *tasks.Task) a2a.Event {
+	err = r.changeUnlessEnded(func(t *tasks.Task) []a2a.Event {
 		t.Decision, t.Approvals, t.Awaited, t.Permission = decided.Decision, decided.Approvals, decided.Awaited, skill.Permission
-		return applyDecision(t, d, message, a2a.TaskStateWorking)
+		return []a2a.Event{applyDecision(t, d, message, a2a.TaskStateWorking)}
 	})
 	if err == nil && r.task.Phase == tasks.Sending {
 		r.outgoing = message

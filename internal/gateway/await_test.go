@@ -8,6 +8,7 @@ import (
 
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
 	"github.com/agentpdp/agentpdp/internal/gateway/tasks"
+	"github.com/agentpdp/agentpdp/internal/gateway/upstream"
 	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
@@ -200,4 +201,23 @@ func TestABareCallSucceedsOnceAfterItsApprovals(t *testing.T) {
 		refused()
 		w.sent(1)
 	}, skillApproval, gateApproval)
+}
+
+func TestAnApprovedMessageWaitsForItsSkillOnlyIfTheUpstreamIsUnread(t *testing.T) {
+	each(t, func(w *world) {
+		w.send(message("pay"), auth)
+		published := w.catalogue.Swap(&upstream.Catalogue{Upstreams: map[string]*upstream.Upstream{"desk": {Name: "desk", Unread: true}}})
+		w.lookups.Store(0)
+		w.approve()
+		testwait.For(w, "the skill to be looked for again", func() bool { return w.lookups.Load() > 3 })
+		w.catalogue.Store(published)
+		w.finish("pay")
+
+		id := w.send(message("pay again"), auth).ID
+		w.catalogue.Store(&upstream.Catalogue{Upstreams: published.Upstreams})
+		w.lookups.Store(0)
+		w.approve()
+		w.says(w.await(id, a2a.TaskStateFailed), "no longer offered")
+		same(w, "whether the skill was polled for", w.lookups.Load() > 15, false)
+	}, skillApproval)
 }

@@ -76,10 +76,5 @@ func (r *run) flush() error {
 	if err != nil || events == nil {
 		return err
 	}
-	return r.change(func(t *tasks.Task) []a2a.Event {
-		if t.State.Terminal() {
-			return nil
-		}
-		return events
-	})
+	return r.changeUnlessEnded(func(*tasks.Task) []a2a.Event { return events })
 }

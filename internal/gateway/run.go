@@ -211,6 +211,16 @@ func (r *run) change(edit func(*tasks.Task) []a2a.Event) error {
 	}
 }
 
+// changeUnlessEnded is like change, but does not call edit once the task has ended.
+func (r *run) changeUnlessEnded(edit func(*tasks.Task) []a2a.Event) error {
+	return r.change(func(t *tasks.Task) []a2a.Event {
+		if t.State.Terminal() {
+			return nil
+		}
+		return edit(t)
+	})
+}
+
 // explainFailure returns the text of an error for the caller and for the log, and any events that inspection now releases.
 func (r *run) explainFailure(cause error) (why, logged string, rest []a2a.Event) {
 	why = "The gateway failed, and its log says why."
@@ -230,18 +240,15 @@ func (r *run) failTask(cause error) error {
 	why, logged, rest := r.explainFailure(cause)
 	r.config.Log.WarnContext(r.ctx, "a task failed", "task", r.task.ID, "upstream", r.task.Upstream, "error", logged)
 	end := func(t *tasks.Task) []a2a.Event {
-		if t.State.Terminal() {
-			return nil
-		}
 		t.Phase = tasks.Idle
 		abandon(t)
 		return append(rest, status(t, a2a.TaskStateFailed, why))
 	}
-	if err := r.change(end); !errors.Is(err, tasks.ErrTooLarge) {
+	if err := r.changeUnlessEnded(end); !errors.Is(err, tasks.ErrTooLarge) {
 		return err
 	}
 	rest = nil // A task that is full still has room for its final status alone.
-	return r.change(end)
+	return r.changeUnlessEnded(end)
 }
 
 // upstreamRetryWindow is how long a run goes on trying an upstream that cannot be reached.

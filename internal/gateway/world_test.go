@@ -184,8 +184,11 @@ type world struct {
 	trail      *audit.Trail
 	store      *flaky
 	// other is a second handle on the store.
-	other  store.Store
-	passed *atomic.Int64
+	other store.Store
+	// catalogue is what the replica publishes, and lookups counts its readings.
+	catalogue *atomic.Pointer[upstream.Catalogue]
+	lookups   *atomic.Int64
+	passed    *atomic.Int64
 }
 
 // each runs a test on both stores.
@@ -235,16 +238,18 @@ func (w *world) background(run func(context.Context)) (stop func()) {
 // replica starts another gateway. Its push notifications are queued, and never sent.
 func (w world) replica(s store.Store) *world {
 	u := &upstream.Upstream{Name: "desk", Pipeline: "none", Agent: w.agent}
-	catalogue := &upstream.Catalogue{
+	w.catalogue, w.lookups = new(atomic.Pointer[upstream.Catalogue]), new(atomic.Int64)
+	w.catalogue.Store(&upstream.Catalogue{
 		Skills: []*upstream.Skill{{ID: "desk_ask", Remote: "ask", Upstream: u, Permission: "desk.ask"}}, Upstreams: map[string]*upstream.Upstream{"desk": u},
-	}
+	})
 	w.store, w.upstream = &flaky{Store: s}, u
 	log := slog.New(slog.DiscardHandler)
 	var err error
 	w.Gateway, err = gateway.New(w.Context(), gateway.Config{
 		Service: w.service, Approvals: w.approvals, Inspection: w.inspection, Store: w.store, Secrets: ring(),
-		Permission: "a2a.invoke", Catalogue: func() *upstream.Catalogue { return catalogue },
-		Push: push.New(push.Config{Store: s, Secrets: ring(), Now: w.now, Log: log}), Now: w.now, Log: log, StopTimeout: 8 * time.Second,
+		Permission: "a2a.invoke",
+		Catalogue:  func() *upstream.Catalogue { w.lookups.Add(1); return w.catalogue.Load() },
+		Push:       push.New(push.Config{Store: s, Secrets: ring(), Now: w.now, Log: log}), Now: w.now, Log: log, StopTimeout: 8 * time.Second,
 	})
 	w.ok(err)
 	w.stop = w.background(w.Gateway.Run)

@@ -1,5 +1,5 @@
 // Package edge is what the gateway's fronts have in common: who is let in, what each caller is shown, and how a failure
-// is worded.
+// is shown to a caller.
 package edge
 
 import (

@@ -24,7 +24,8 @@ type statusError struct {
 
 func (e *statusError) Error() string { return fmt.Sprintf("HTTP status %d", e.status) }
 
-func httpFailure(status int, answer *mcpwire.Message) *Error {
+// DescribeStatus returns the message for a caller when an upstream answers with an HTTP status that is not a success.
+func DescribeStatus(status int) string {
 	what := "the upstream answered"
 	switch {
 	case status < http.StatusBadRequest:
@@ -32,8 +33,12 @@ func httpFailure(status int, answer *mcpwire.Message) *Error {
 	case status == http.StatusUnauthorized, status == http.StatusForbidden:
 		what = "the upstream refused the gateway's credentials"
 	}
+	return fmt.Sprintf("%s with HTTP status %d", what, status)
+}
+
+func httpFailure(status int, answer *mcpwire.Message) *Error {
 	return &Error{
-		Message: fmt.Sprintf("%s with HTTP status %d", what, status), Cause: &statusError{status, answer},
+		Message: DescribeStatus(status), Cause: &statusError{status, answer},
 		NotRun: status < http.StatusInternalServerError && status != http.StatusRequestTimeout && status != http.StatusSeeOther,
 	}
 }

@@ -329,7 +329,7 @@ func (s *Server) renew(session *Session) (idle bool) {
 }
 
 // recoverSession is called when the server no longer knows the session with this id. If the caller has already been told of
-// that through another replica, the session takes on a new id and recover returns true. Otherwise it removes the record,
+// that through another replica, the session takes on a new id and recoverSession returns true. Otherwise it removes the record,
 // and the caller is to be told.
 func (s *Server) recoverSession(ctx context.Context, client *Client, session *Session, lostID string) bool {
 	for session.key != (sessionKey{}) {

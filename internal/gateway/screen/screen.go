@@ -1,4 +1,4 @@
-// Package screen inspects what crosses the gateway, records the findings, and words refusals and notices. Arguments go
+// Package screen inspects what crosses the gateway, records the findings, and writes refusals and notices. Arguments go
 // whole or not at all. Results and free text are redacted, and whoever would not expect that is told.
 package screen
 

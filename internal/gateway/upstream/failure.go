@@ -11,6 +11,7 @@ import (
 	"github.com/a2aproject/a2a-go/v2/a2a"
 
 	"github.com/agentpdp/agentpdp/internal/fault"
+	"github.com/agentpdp/agentpdp/internal/gateway/mcpclient"
 	"github.com/agentpdp/agentpdp/internal/inspect"
 )
 
@@ -86,17 +87,11 @@ func unreachable(err error) *Error {
 
 // statusError returns nil for a success.
 func statusError(status int) *Error {
-	what := "the upstream answered"
-	switch {
-	case status < http.StatusMultipleChoices:
+	if status < http.StatusMultipleChoices {
 		return nil
-	case status < http.StatusBadRequest:
-		what = "the upstream answered with a redirect, which is not followed,"
-	case status == http.StatusUnauthorized, status == http.StatusForbidden:
-		what = "the upstream refused the gateway's credentials"
 	}
 	return &Error{
-		Message:   fmt.Sprintf("%s with HTTP status %d", what, status),
+		Message:   mcpclient.DescribeStatus(status),
 		Retryable: status >= http.StatusInternalServerError || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout,
 	}
 }
