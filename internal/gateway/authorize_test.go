@@ -190,7 +190,7 @@ func TestAnApprovalBindsAndShowsExactDigits(t *testing.T) {
 			if shown := w.shown(manager, token); !strings.Contains(shown.String(), `"9223372036854775807"`) {
 				w.Errorf("the approver sees %v", shown)
 			}
-			if observed := w.shown(admin, token); observed == nil || strings.Contains(observed.String(), "9007199254740993") {
+			if observed := w.shown(operator, token); observed == nil || strings.Contains(observed.String(), "9007199254740993") {
 				w.Errorf("an observer sees a sensitive value: %v", observed)
 			}
 			_, err := w.approvals.ResolveApproval(w.Context(), manager, &pdpv1.ResolveApprovalRequest{Token: token, Verdict: pdpv1.Verdict_VERDICT_APPROVE})
