@@ -81,6 +81,7 @@ func (c Constants) Compile(source string) (*Expr, []Issue) {
 		loops = loops || x.Kind() == ast.ComprehensionKind
 	}))
 	showNulls(checked.NativeRep())
+	guardNullItems(checked.NativeRep())
 	bind(checked.NativeRep())
 	hoist(checked.NativeRep())
 	if e.program, err = env.Program(checked, programOptions(env, loops)...); err != nil {

@@ -3,6 +3,7 @@ package condition
 import (
 	"errors"
 	"slices"
+	"strings"
 
 	"cel.dev/cel-go/cel"
 	"cel.dev/cel-go/common/cost"
@@ -191,6 +192,8 @@ func guardProduct(env *cel.Env, step interpreter.InterpretableV2) (interpreter.I
 		switch {
 		case work(args) > costBudget:
 			return types.WrapErr(errTooCostly)
+		case strings.HasPrefix(call.Function(), "sets.") && shareANull(args):
+			return types.WrapErr(errNullItem)
 		case binding.OperandTrait != 0 && !args[0].Type().HasTrait(binding.OperandTrait):
 			return types.NoSuchOverloadErr()
 		case len(args) == 1 && binding.Unary != nil:

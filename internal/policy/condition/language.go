@@ -99,7 +99,7 @@ var language = sync.OnceValue(func() *cel.Env {
 		cel.CrossTypeNumericComparisons(true), cel.DefaultUTCTimeZone(true), cel.EnableMacroCallTracking(),
 		cel.ASTValidators(cel.ValidateRegexLiterals(), cel.ValidateTimestampLiterals(), cel.ValidateDurationLiterals()),
 		cel.Variable(Now, cel.TimestampType),
-		withNullsFunction,
+		withNullsFunction, notNullFunction,
 		cel.Function(finiteCall, cel.Overload(finiteCall, dyns[:1], cel.DynType, cel.UnaryBinding(finite))),
 		cel.Function(indexCall, cel.Overload(indexCall, dyns[:1], cel.DynType, cel.UnaryBinding(indexed))),
 		cel.Function(spellCall, cel.Overload(spellCall, dyns[:1], cel.DynType, cel.UnaryBinding(spell))),

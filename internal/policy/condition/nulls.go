@@ -1,13 +1,16 @@
 package condition
 
 import (
+	"errors"
 	"slices"
+	"strings"
 
 	"cel.dev/cel-go/cel"
 	"cel.dev/cel-go/common/ast"
 	"cel.dev/cel-go/common/operators"
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
+	"cel.dev/cel-go/common/types/traits"
 )
 
 // A null field is hidden from expressions: it counts as absent, or is an error if it is an argument that may mean "clear
@@ -99,4 +102,44 @@ func showNulls(tree *ast.AST) {
 			rewrite(tested)
 		}
 	}))
+}
+
+// A null item of a list cannot be hidden, because that would move the items after it. Two such items must not match each
+// other, so it is an error to compare one with anything but a literal, and to use two lists that both have one as sets.
+
+const notNullCall = "@notNull"
+
+var notNullFunction = cel.Function(notNullCall, cel.Overload(notNullCall, []*cel.Type{cel.DynType}, cel.DynType,
+	cel.UnaryBinding(func(value ref.Val) ref.Val {
+		if value == types.NullValue {
+			return types.WrapErr(errNullItem)
+		}
+		return value
+	})))
+
+var errNullItem = errors.New("it compares a null item of a list")
+
+// guardNullItems rewrites a checked expression so that comparing a null item with another value is an error.
+func guardNullItems(tree *ast.AST) {
+	h := &hoister{tree: tree, build: ast.NewExprFactory(), lastID: ast.MaxID(tree)}
+	isLiteral := func(x ast.Expr) bool { return x.Kind() == ast.LiteralKind || x.Kind() == ast.ListKind }
+	mayBeItem := func(x ast.Expr) bool {
+		return x.Kind() == ast.IdentKind || x.AsCall().FunctionName() == operators.Index
+	}
+	ast.PostOrderVisit(tree.Expr(), ast.NewExprVisitor(func(x ast.Expr) {
+		name, args := strings.TrimPrefix(x.AsCall().FunctionName(), internalPrefix), x.AsCall().Args()
+		// Both sides must be items for two nulls to meet, or the left an item and the right the list that is searched.
+		if comparisons[name] && mayBeItem(args[0]) && (mayBeItem(args[1]) || name == operators.In && !isLiteral(args[1])) {
+			args[0].SetKindCase(h.build.NewCall(args[0].ID(), notNullCall, h.detach(args[0])))
+		}
+	}))
+}
+
+// shareANull reports whether both of two lists have a null item. A list that is indexed has none.
+func shareANull(lists []ref.Val) bool {
+	return !slices.ContainsFunc(lists, func(value ref.Val) bool {
+		list, isList := value.(traits.Lister)
+		_, isIndexed := value.(*indexedList)
+		return !isList || isIndexed || list.Contains(types.NullValue) != types.True
+	})
 }
