@@ -96,7 +96,8 @@ func TestARollingWindowAgreesWithAPlainLedger(t *testing.T) {
 	storetest.Each(t, func(t *testing.T, s, _ store.Store) {
 		for _, window := range []time.Duration{time.Second, 7 * time.Second, time.Minute, day, 365 * day} {
 			p := limits(t, fmt.Sprintf("id: r, max: %d, window: %s, adjustable: true", most, window))
-			random, now, refusals := rand.New(rand.NewPCG(testseed.Get(t), uint64(window))), noon, 0
+			seed := testseed.Get(t)
+			random, now, refusals := rand.New(rand.NewPCG(seed, uint64(window))), noon, 0
 			var model ledger
 			for range 150 {
 				now = now.Add(time.Duration(random.Int64N(int64(window / 6))))
