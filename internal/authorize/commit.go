@@ -20,7 +20,7 @@ import (
 func (s *Service) commit(ctx context.Context, drafts []*draft) ([]*draft, error) {
 	if i := slices.IndexFunc(drafts, func(d *draft) bool { return !d.allowed() }); i >= 0 {
 		if retried := s.findRetryOfDenied(ctx, drafts); retried != nil {
-			return []*draft{retried}, nil
+			return retried, nil
 		}
 		return refusedBy(drafts, drafts[i]), nil
 	}
@@ -95,8 +95,8 @@ func (t *transaction) attempt(ctx context.Context, isFirst bool) ([]*draft, erro
 	// The receipt is read after the approvals. If a concurrent retry has spent them, its receipt is then visible. A first
 	// attempt to grant need not look, because its commit requires that there is no receipt.
 	if !isFirst || waiting >= 0 {
-		if repeated, err := t.repeatEarlierGrant(ctx); repeated || err != nil {
-			return []*draft{t.main}, err
+		if repeated, err := t.repeatEarlierGrant(ctx); repeated != nil || err != nil {
+			return repeated, err
 		}
 	}
 	if waiting < 0 && !t.main.request.dryRun {
@@ -184,7 +184,7 @@ func (t *transaction) openApproval(ctx context.Context, i int) error {
 	s, d := t.service, t.drafts[i]
 	opened, tx, err := s.approvals.Open(t.asks[i], t.found[i], s.config.Now())
 	if err == nil {
-		_, err = s.config.Store.Commit(ctx, store.State, tx)
+		_, err = t.write(ctx, tx)
 	}
 	switch {
 	case errors.Is(err, store.ErrFull):
@@ -197,6 +197,15 @@ func (t *transaction) openApproval(ctx context.Context, i int) error {
 		d.requireApproval(s.approvals.Summary(opened, approvals.Pending))
 	}
 	return nil
+}
+
+// write commits tx, unless the caller has already gone. It then waits for the store's answer even if the caller leaves,
+// because an abandoned commit could still be applied, and would have no audit record. The store bounds the wait.
+func (t *transaction) write(ctx context.Context, tx store.Tx) (store.Result, error) {
+	if ctx.Err() == nil {
+		ctx = context.WithoutCancel(ctx)
+	}
+	return t.service.config.Store.Commit(ctx, store.State, tx)
 }
 
 // spend spends every approval, charges every limit and stores the receipt, in one commit.
@@ -219,11 +228,11 @@ func (t *transaction) spend(ctx context.Context) ([]*draft, error) {
 		spent[i] = record
 		tx.Merge(spending)
 	}
-	receipt := t.newReceipt(spent[len(spent)-1])
+	receipt := t.newReceipt(spent)
 	if err := errors.Join(t.total.Charge(&tx, receipt.ID), t.addReceipt(&tx, receipt)); err != nil {
 		return nil, err
 	}
-	committed, err := s.config.Store.Commit(ctx, store.State, tx)
+	committed, err := t.write(ctx, tx)
 	if over, ok := errors.AsType[*store.OverError](err); ok {
 		if limits, exceeded := t.total.Check(t.main.state.policy, over.Counters); exceeded != nil {
 			return t.refuseOverLimit(limits, exceeded), nil
@@ -238,6 +247,9 @@ func (t *transaction) spend(ctx context.Context) ([]*draft, error) {
 		if spent[i] != nil {
 			d.approval, d.approvalChange, d.decision.Approval = spent[i], approvals.Spent, s.approvals.Summary(spent[i], approvals.Used)
 		}
+	}
+	for i, other := range receipt.Others {
+		t.drafts[i].decision.Id = other.ID
 	}
 	t.main.decision.Id, t.main.decision.Limits = receipt.ID, t.total.Limits(committed.Counters)
 	return t.drafts, nil

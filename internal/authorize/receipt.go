@@ -24,16 +24,35 @@ type receipt struct {
 	Time     time.Time         `json:"time"`
 	Bill     budgets.Bill      `json:"bill,omitempty"`
 	Approval *approvals.Record `json:"approval,omitempty"`
+	// Others are the grants that the same commit made for the call's other permissions. If the store's answer to that
+	// commit was lost, the retry is the only chance to record them.
+	Others []otherGrant `json:"others,omitempty"`
 }
 
-func (t *transaction) newReceipt(spent *approvals.Record) receipt {
+type otherGrant struct {
+	ID         string            `json:"id"`
+	Permission string            `json:"permission"`
+	Rule       string            `json:"rule"`
+	Approval   *approvals.Record `json:"approval,omitempty"`
+}
+
+// newReceipt returns the receipt for all the drafts. spent has the approval that each of them spends, or nil.
+func (t *transaction) newReceipt(spent []*approvals.Record) receipt {
+	last := len(t.drafts) - 1
+	var others []otherGrant
+	for i, d := range t.drafts[:last] {
+		others = append(others, otherGrant{
+			ID:         t.service.ids.New(d.request.caller.Key, decisionid.Granted, d.state.now),
+			Permission: d.request.input.Permission, Rule: d.result.Rule.ID, Approval: spent[i],
+		})
+	}
 	d, result := t.main, decisionid.Granted
 	if len(t.total) > 0 {
 		result = decisionid.Charged
 	}
 	return receipt{
 		ID: t.service.ids.New(d.request.caller.Key, result, d.state.now), Revision: d.state.policy.Revision, Rule: d.result.Rule.ID,
-		Time: d.state.now.UTC(), Bill: t.total, Approval: spent,
+		Time: d.state.now.UTC(), Bill: t.total, Approval: spent[last], Others: others,
 	}
 }
 
@@ -61,10 +80,10 @@ func (t *transaction) addReceipt(tx *store.Tx, r receipt) error {
 	return err
 }
 
-// findRetryOfDenied returns the earlier grant of a request that the policy now denies, or nil. A retry gets the same
+// findRetryOfDenied returns the earlier grants of a request that the policy now denies, or nil. A retry gets the same
 // answer whatever the policy has become, unless its principal is rejected. The denial is right for any other request, so
-// this does not wait long for a store that is away.
-func (s *Service) findRetryOfDenied(ctx context.Context, drafts []*draft) *draft {
+// this does not wait long for a store that cannot be reached.
+func (s *Service) findRetryOfDenied(ctx context.Context, drafts []*draft) []*draft {
 	main := drafts[len(drafts)-1]
 	couldHaveSpent := func(d *draft) bool {
 		permission, req := d.result.Permission, d.request
@@ -75,21 +94,20 @@ func (s *Service) findRetryOfDenied(ctx context.Context, drafts []*draft) *draft
 	}
 	ctx, cancel := context.WithTimeout(ctx, 250*time.Millisecond)
 	defer cancel()
-	if repeated, _ := s.newTransaction(drafts).repeatEarlierGrant(ctx); repeated {
-		return main
-	}
-	return nil
+	repeated, _ := s.newTransaction(drafts).repeatEarlierGrant(ctx)
+	return repeated
 }
 
-// repeatEarlierGrant makes the main draft the grant that its request has had before, and reports whether it had one.
-func (t *transaction) repeatEarlierGrant(ctx context.Context) (bool, error) {
+// repeatEarlierGrant looks for the request's receipt. It returns the drafts with the grants that the receipt holds, or nil
+// if there is no receipt.
+func (t *transaction) repeatEarlierGrant(ctx context.Context) ([]*draft, error) {
 	s, d, keys := t.service, t.main, t.receiptKeys()
 	if keys == nil {
-		return false, nil
+		return nil, nil
 	}
 	records, err := s.config.Store.Get(ctx, store.State, keys...)
 	if err != nil {
-		return false, fmt.Errorf("look for a receipt: %w", err)
+		return nil, fmt.Errorf("look for a receipt: %w", err)
 	}
 	t.expiredReceipts = map[string]store.Version{}
 	for i, stored := range records {
@@ -98,23 +116,37 @@ func (t *transaction) repeatEarlierGrant(ctx context.Context) (bool, error) {
 		}
 		var r receipt
 		if err := store.Decode(stored.Value, &r); err != nil {
-			return false, fmt.Errorf("read a receipt: %w", err)
+			return nil, fmt.Errorf("read a receipt: %w", err)
 		}
 		if d.state.now.Sub(r.Time) >= retryWindow {
 			t.expiredReceipts[keys[i]] = stored.Version
 			continue
 		}
 		if _, err := s.config.Store.Commit(ctx, store.State, store.Confirming(keys[i], stored.Version)); err != nil {
-			return false, fmt.Errorf("confirm a receipt: %w", err)
+			return nil, fmt.Errorf("confirm a receipt: %w", err)
 		}
-		d.isRetry, d.approval, d.decision = true, r.Approval, &pdpv1.Decision{
-			Id: r.ID, Permission: d.request.input.Permission, PolicyRevision: r.Revision, Outcome: pdpv1.Outcome_OUTCOME_GRANTED, Rule: r.Rule,
-			Limits: r.Bill.Limits(stored.Tally),
-		}
-		if r.Approval != nil {
-			d.decision.Approval = s.approvals.Summary(r.Approval, approvals.Used)
-		}
-		return true, nil
+		return t.applyReceipt(r, stored.Tally), nil
 	}
-	return false, nil
+	return nil, nil
+}
+
+// applyReceipt gives the drafts the grants in r, and returns those drafts. counters are as r's commit left them.
+func (t *transaction) applyReceipt(r receipt, counters []int64) (repeated []*draft) {
+	repeat := func(d *draft, id, rule string, spent *approvals.Record) {
+		d.isRetry, d.approval, d.decision = true, spent, &pdpv1.Decision{
+			Id: id, Permission: d.request.input.Permission, PolicyRevision: r.Revision, Outcome: pdpv1.Outcome_OUTCOME_GRANTED, Rule: rule,
+		}
+		if spent != nil {
+			d.decision.Approval = t.service.approvals.Summary(spent, approvals.Used)
+		}
+		repeated = append(repeated, d)
+	}
+	for _, d := range t.drafts[:len(t.drafts)-1] {
+		if i := slices.IndexFunc(r.Others, func(g otherGrant) bool { return g.Permission == d.request.input.Permission }); i >= 0 {
+			repeat(d, r.Others[i].ID, r.Others[i].Rule, r.Others[i].Approval)
+		}
+	}
+	repeat(t.main, r.ID, r.Rule, r.Approval)
+	t.main.decision.Limits = r.Bill.Limits(counters)
+	return repeated
 }
