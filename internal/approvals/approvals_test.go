@@ -43,7 +43,7 @@ func newFixture(t *testing.T) *fixture {
 		Revoked: func(_, person string) bool { return person == f.revoked },
 		Changed: func(context.Context, *Record, Change, *identity.Caller) error { return nil },
 	})
-	r, tx, err := f.service.Open(f.ask("XX1"), Standing{}, f.now)
+	r, tx, err := f.service.Open(f.ask("XX1"), Lookup{}, f.now)
 	f.must(errors.Join(err, f.commit(tx)))
 	f.token = r.Token
 	return f
@@ -61,9 +61,9 @@ func (f *fixture) commit(tx store.Tx) error {
 	return err
 }
 
-func (f *fixture) ask(iban string) *Ask {
+func (f *fixture) ask(iban string) *EvaluatedRequest {
 	req := decidetest.ForEngine(decidetest.ParseRequest(f, "subject: {id: ana}, permission: bill.pay, arguments: {iban: "+iban+"}"))
-	return &Ask{Request: req, Result: new(decide.Evaluate(f.policy, req, f.now)), Key: "guard"}
+	return &EvaluatedRequest{Request: req, Result: new(decide.Evaluate(f.policy, req, f.now)), Key: "guard"}
 }
 
 func (f *fixture) viewer(person string) *Viewer {
@@ -78,16 +78,16 @@ func (f *fixture) resolve(person string, approves bool) error {
 // want checks what a request gets for the token: the approval's state, or the reason for a denial.
 func (f *fixture) want(iban, want string) *Record {
 	f.Helper()
-	standing, err := f.service.Redeemable(f.Context(), f.ask(iban), f.token, f.now)
+	found, err := f.service.Redeemable(f.Context(), f.ask(iban), f.token, f.now)
 	f.must(err)
-	got := stateName(standing.State)
-	if standing.Denial != nil {
-		got = decidetest.Findings(standing.Denial)
+	got := stateName(found.State)
+	if found.Denial != nil {
+		got = decidetest.Findings(found.Denial)
 	}
 	if got != want {
 		f.Fatalf("got %s, want %s", got, want)
 	}
-	return standing.Record
+	return found.Record
 }
 
 func TestAnApprovalNeedsItsQuorumAndIsUsedOnce(t *testing.T) {
@@ -141,8 +141,8 @@ func TestARejectionAlsoDeniesTheRequestWithoutItsToken(t *testing.T) {
 	f := newFixture(t)
 	f.must(f.resolve("ben", false))
 	f.want("XX1", "approval_rejected")
-	standing, err := f.service.Existing(t.Context(), f.ask("XX1"), f.now)
-	if got := decidetest.Findings(standing.Denial); err != nil || got != "approval_rejected" {
+	found, err := f.service.Existing(t.Context(), f.ask("XX1"), f.now)
+	if got := decidetest.Findings(found.Denial); err != nil || got != "approval_rejected" {
 		t.Errorf("got %q and %v", got, err)
 	}
 }

@@ -11,11 +11,11 @@ import (
 	"github.com/agentpdp/agentpdp/internal/policy/schema"
 )
 
-// Ask is a request that the policy has been evaluated on, with the result.
-type Ask struct {
+// EvaluatedRequest is a request that the policy has been evaluated on, with the result.
+type EvaluatedRequest struct {
 	*decide.Request
 	Result *decide.Result
-	// Key is the name of the key that asks.
+	// Key is the name of the API key that made the request.
 	Key  string
 	Call *structpb.Struct
 
@@ -24,26 +24,26 @@ type Ask struct {
 
 // Bindings returns keyed hashes of everything that an approval for this request is bound to. There is one hash for each
 // secret, the current secret first, because during a rotation another replica may use any of them.
-func (s *Service) Bindings(ask *Ask) []string {
-	if ask.bindings != nil {
-		return ask.bindings
+func (s *Service) Bindings(req *EvaluatedRequest) []string {
+	if req.bindings != nil {
+		return req.bindings
 	}
-	permission, agents := ask.Result.Permission, ask.Agents()
+	permission, agents := req.Result.Permission, req.Agents()
 	bound := binary.AppendUvarint(make([]byte, 0, 512), uint64(len(agents)))
 	text := func(s string) { bound = append(binary.AppendUvarint(bound, uint64(len(s))), s...) }
 	for _, a := range agents {
 		text(a.GetId())
 	}
-	text(ask.Key)
-	text(ask.Subject.GetTenant())
-	text(ask.Subject.GetId())
+	text(req.Key)
+	text(req.Subject.GetTenant())
+	text(req.Subject.GetId())
 	text(permission.Name)
-	bound = schema.AppendCanonical(bound, structpb.NewStructValue(ask.Data), permission.Resource.Shape)
-	bound = schema.AppendCanonical(bound, structpb.NewStructValue(ask.Arguments), permission.Arguments.Shape)
-	bound = schema.AppendCanonical(bound, structpb.NewStructValue(ask.Call), nil)
+	bound = schema.AppendCanonical(bound, structpb.NewStructValue(req.Data), permission.Resource.Shape)
+	bound = schema.AppendCanonical(bound, structpb.NewStructValue(req.Arguments), permission.Arguments.Shape)
+	bound = schema.AppendCanonical(bound, structpb.NewStructValue(req.Call), nil)
 	digest := sha256.Sum256(bound)
 	for _, sum := range s.bindings.Sums(digest[:]) {
-		ask.bindings = append(ask.bindings, hex.EncodeToString(sum))
+		req.bindings = append(req.bindings, hex.EncodeToString(sum))
 	}
-	return ask.bindings
+	return req.bindings
 }

@@ -16,14 +16,14 @@ type Change string
 
 // The changes.
 const (
-	Asked Change = "requested"
-	// Signed means that one person approved, and more are needed.
-	Signed    Change = "signed"
-	Granted   Change = "approved"
-	Refused   Change = "rejected"
-	Spent     Change = "used"
-	Withdrawn Change = "cancelled"
-	Lapsed    Change = "expired"
+	ChangeRequested Change = "requested"
+	// ChangeSigned means that one person approved, and more are needed.
+	ChangeSigned    Change = "signed"
+	ChangeApproved  Change = "approved"
+	ChangeRejected  Change = "rejected"
+	ChangeUsed      Change = "used"
+	ChangeCancelled Change = "cancelled"
+	ChangeExpired   Change = "expired"
 )
 
 // Event is one change, with the approval as the change left it.

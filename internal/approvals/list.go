@@ -27,7 +27,7 @@ func (s *Service) List(ctx context.Context, v *Viewer, req *pdpv1.ListApprovalsR
 		want := min(p.size-len(p.approvals)+1+scanned, 1001)
 		members, err := p.next(ctx, want)
 		if err == nil {
-			err = p.take(ctx, members)
+			err = p.addVisible(ctx, members)
 		}
 		if err != nil {
 			return nil, err
@@ -81,8 +81,8 @@ func (p *page) next(ctx context.Context, limit int) ([]string, error) {
 	return members[:min(len(members), limit)], nil
 }
 
-// take adds to the page the approvals that the viewer may see and that match the filter, until the page is full.
-func (p *page) take(ctx context.Context, members []string) error {
+// addVisible adds to the page the approvals that the viewer may see and that match the filter, until the page is full.
+func (p *page) addVisible(ctx context.Context, members []string) error {
 	if len(members) == 0 {
 		return nil
 	}
@@ -91,22 +91,22 @@ func (p *page) take(ctx context.Context, members []string) error {
 		return err
 	}
 	now := p.Now()
-	var likely []*Record
+	var candidates []*Record
 	for i, r := range records {
 		if p.viewer.mightSee(r) && (p.state == pdpv1.ApprovalState_APPROVAL_STATE_UNSPECIFIED || p.State(r, now) == p.state) {
-			if len(p.approvals)+len(likely) == p.size || p.bytes > 0 && p.bytes+r.Size > maxPageBytes {
+			if len(p.approvals)+len(candidates) == p.size || p.bytes > 0 && p.bytes+r.Size > maxPageBytes {
 				p.full = true
 				break
 			}
-			likely, p.bytes = append(likely, r), p.bytes+r.Size
+			candidates, p.bytes = append(candidates, r), p.bytes+r.Size
 		}
 		p.cursor = members[i]
 	}
-	objects, err := p.readValues(ctx, likely...)
+	objects, err := p.readValues(ctx, candidates...)
 	if err != nil {
 		return err
 	}
-	for i, r := range likely {
+	for i, r := range candidates {
 		if a := p.view(p.viewer, r, objects[i], now); a != nil {
 			p.approvals = append(p.approvals, a)
 		} else if p.bytes < maxPageBytes/2 {

@@ -75,7 +75,7 @@ func valuesKey(token string) string { return "approval-values/" + token }
 // bindingKey names the record that points at the latest approval for a binding.
 func bindingKey(binding string) string { return "approval-binding/" + binding }
 
-// Actor returns the id of the agent that asked, if one did.
+// Actor returns the id of the agent that made the request, or "" if a person made it directly.
 func (r *Record) Actor() string {
 	if len(r.Agents) == 0 {
 		return ""
@@ -83,7 +83,7 @@ func (r *Record) Actor() string {
 	return r.Agents[len(r.Agents)-1].ID
 }
 
-// RuleIDs returns the ids of the rules that asked, in policy order.
+// RuleIDs returns the ids of the rules that require the approval, in policy order.
 func (r *Record) RuleIDs() []string {
 	ids := make([]string, len(r.Rules))
 	for i, rule := range r.Rules {

@@ -17,9 +17,9 @@ import (
 // MaxPending is the most approvals that one subject and agent can have pending.
 const MaxPending = 100
 
-// Standing is the result of looking up the approval for a request. If it has neither Denial nor Record, an approval must be
+// Lookup is the result of looking up the approval for a request. If it has neither Denial nor Record, an approval must be
 // opened.
-type Standing struct {
+type Lookup struct {
 	Denial []*pdpv1.Reason
 	// Record is the approval for the request, and State is Pending or Approved.
 	Record *Record
@@ -33,23 +33,23 @@ type pointer struct {
 	Token string `json:"token"`
 }
 
-func denied(code pdpv1.ReasonCode, message string) Standing {
-	return Standing{Denial: decide.Because(code, message)}
+func denied(code pdpv1.ReasonCode, message string) Lookup {
+	return Lookup{Denial: decide.Because(code, message)}
 }
 
 // Redeemable checks that the token names a live approval for this request. It changes nothing.
-func (s *Service) Redeemable(ctx context.Context, ask *Ask, token string, now time.Time) (Standing, error) {
+func (s *Service) Redeemable(ctx context.Context, req *EvaluatedRequest, token string, now time.Time) (Lookup, error) {
 	r, err := s.readOne(ctx, token)
 	switch {
 	case err != nil:
-		return Standing{}, err
+		return Lookup{}, err
 	case r == nil:
 		return denied(pdpv1.ReasonCode_REASON_CODE_APPROVAL_UNKNOWN, "No approval has this token."), nil
-	case !slices.Contains(s.Bindings(ask), r.Binding):
+	case !slices.Contains(s.Bindings(req), r.Binding):
 		// If the approval's secret has been removed, even the right request does not match. Reading its values
 		// fails in that case, so the caller gets an error and not a misleading denial.
 		if _, err := s.readValues(ctx, r); err != nil {
-			return Standing{}, err
+			return Lookup{}, err
 		}
 		return denied(pdpv1.ReasonCode_REASON_CODE_APPROVAL_MISMATCH, "The approval is for another request."), nil
 	}
@@ -62,68 +62,68 @@ func (s *Service) Redeemable(ctx context.Context, ask *Ask, token string, now ti
 		return denied(pdpv1.ReasonCode_REASON_CODE_APPROVAL_CANCELLED, "The approval was cancelled."), nil
 	case !isLive(state):
 		return denied(pdpv1.ReasonCode_REASON_CODE_APPROVAL_USED, "The approval has been used."), nil
-	case !r.coversRules(ask.Result.Approvals):
+	case !r.coversRules(req.Result.Approvals):
 		return denied(pdpv1.ReasonCode_REASON_CODE_APPROVAL_MISMATCH, "Other rules now ask for approval than those that it records."), nil
 	default:
-		return Standing{Record: r, State: state}, nil
+		return Lookup{Record: r, State: state}, nil
 	}
 }
 
-func rejected() Standing {
+func rejected() Lookup {
 	return denied(pdpv1.ReasonCode_REASON_CODE_APPROVAL_REJECTED, "An approver rejected this.")
 }
 
 // Existing looks for the approval of a request that came with no token.
-func (s *Service) Existing(ctx context.Context, ask *Ask, now time.Time) (Standing, error) {
+func (s *Service) Existing(ctx context.Context, req *EvaluatedRequest, now time.Time) (Lookup, error) {
 	var keys []string
-	for _, binding := range s.Bindings(ask) {
+	for _, binding := range s.Bindings(req) {
 		keys = append(keys, bindingKey(binding))
 	}
 	pointers, err := s.Store.Get(ctx, store.State, keys...)
 	if err != nil {
-		return Standing{}, fmt.Errorf("look for an approval: %w", err)
+		return Lookup{}, fmt.Errorf("look for an approval: %w", err)
 	}
-	var standing Standing
+	var found Lookup
 	for i, stored := range pointers {
-		standing.pointers = append(standing.pointers, store.Check{Key: keys[i], Version: stored.Version})
+		found.pointers = append(found.pointers, store.Check{Key: keys[i], Version: stored.Version})
 		if stored.Version == 0 {
 			continue
 		}
 		var to pointer
 		if err := store.Decode(stored.Value, &to); err != nil {
-			return Standing{}, fmt.Errorf("look for an approval: %w", err)
+			return Lookup{}, fmt.Errorf("look for an approval: %w", err)
 		}
 		r, err := s.readOne(ctx, to.Token)
 		if err != nil {
-			return Standing{}, err
+			return Lookup{}, err
 		}
 		if r == nil {
 			continue
 		}
 		if state := s.State(r, now); state == Rejected && now.Before(r.Expires) {
 			return rejected(), nil
-		} else if isLive(state) && r.coversRules(ask.Result.Approvals) {
-			standing.Record, standing.State = r, state
+		} else if isLive(state) && r.coversRules(req.Result.Approvals) {
+			found.Record, found.State = r, state
 		}
 	}
-	return standing, nil
+	return found, nil
 }
 
 // Open returns a new approval and the transaction that stores it. The transaction fails with store.ErrConflict if another
-// approval was opened since Existing returned standing, and with store.ErrFull if MaxPending are already pending.
-func (s *Service) Open(ask *Ask, standing Standing, now time.Time) (*Record, store.Tx, error) {
+// approval was opened since Existing did its lookup, and with store.ErrFull if MaxPending are already pending.
+func (s *Service) Open(req *EvaluatedRequest, found Lookup, now time.Time) (*Record, store.Tx, error) {
 	r := &Record{
-		Token: "apr_" + strings.ToLower(rand.Text()), Binding: s.Bindings(ask)[0], State: Pending, Key: ask.Key,
-		Tenant: ask.Subject.GetTenant(), Subject: ask.Subject.GetId(), Permission: ask.Permission, Created: now.UTC(),
+		Token: "apr_" + strings.ToLower(rand.Text()), Binding: s.Bindings(req)[0], State: Pending, Key: req.Key,
+		Tenant: req.Subject.GetTenant(), Subject: req.Subject.GetId(), Permission: req.Permission, Created: now.UTC(),
 	}
-	if !ask.Result.Permission.Resource.SensitiveID() {
-		r.Instance = store.Clip(ask.Result.Instance)
+	if !req.Result.Permission.Resource.SensitiveID() {
+		r.Instance = store.Clip(req.Result.Instance)
 	}
-	for _, a := range ask.Agents() {
+	for _, a := range req.Agents() {
 		r.Agents = append(r.Agents, Agent{ID: a.GetId(), Kind: a.GetKind()})
 	}
-	ttl := ask.Result.Approvals[0].TTL
-	for _, rule := range ask.Result.Approvals {
+	ttl := req.Result.Approvals[0].TTL
+	for _, rule := range req.Result.Approvals {
 		recorded := Rule{ID: rule.ID, Fingerprint: rule.Fingerprint, Message: rule.Message, Approvers: *rule.Approvers, Listed: policy.Actors{}}
 		for _, a := range r.Agents {
 			if rule.Actors.Lists(a.ID) {
@@ -134,16 +134,16 @@ func (s *Service) Open(ask *Ask, standing Standing, now time.Time) (*Record, sto
 	}
 	r.Expires = r.Created.Add(ttl)
 
-	values, err := s.seal(r.Token, ask)
+	values, err := s.seal(r.Token, req)
 	if err != nil {
 		return nil, store.Tx{}, err
 	}
 	r.Size = len(values)
-	tx, err := s.writeTx(nil, r, Asked)
+	tx, err := s.writeTx(nil, r, ChangeRequested)
 	if err != nil {
 		return nil, store.Tx{}, err
 	}
-	tx.Checks = append(tx.Checks, standing.pointers...)
+	tx.Checks = append(tx.Checks, found.pointers...)
 	tx.Caps = []store.Cap{{Index: r.pendingIndex(), After: store.Stamp(now.Add(time.Microsecond)), Max: MaxPending}}
 	// The sweeper deletes the values on time. Their TTL removes them even if no replica is running.
 	tx.Puts = append(tx.Puts, store.Put{Key: valuesKey(r.Token), Value: values, TTL: ttl + retention})
@@ -163,5 +163,5 @@ func putPointer(tx *store.Tx, r *Record, now time.Time) error {
 func (s *Service) Spend(r *Record, now time.Time) (*Record, store.Tx, error) {
 	spent := *r
 	spent.Verdicts = slices.DeleteFunc(slices.Clone(r.Verdicts), func(v Verdict) bool { return !s.isValidApproval(r, v) })
-	return s.endTx(&spent, Used, Spent, now)
+	return s.endTx(&spent, Used, ChangeUsed, now)
 }

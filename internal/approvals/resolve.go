@@ -35,7 +35,7 @@ func (s *Service) Resolve(ctx context.Context, v *Viewer, token string, approves
 
 // checkVerdict returns an error unless the person may give this verdict now.
 func (s *Service) checkVerdict(r *Record, verdict Verdict) error {
-	again := slices.ContainsFunc(r.Verdicts, func(earlier Verdict) bool { return earlier.Approver == verdict.Approver })
+	hasVerdict := slices.ContainsFunc(r.Verdicts, func(earlier Verdict) bool { return earlier.Approver == verdict.Approver })
 	switch state := s.State(r, verdict.Time); {
 	case verdict.Approver == "":
 		return fault.PermissionDenied.Errorf("only a person, with their own credential, can approve or reject")
@@ -43,7 +43,7 @@ func (s *Service) checkVerdict(r *Record, verdict Verdict) error {
 		return fault.PermissionDenied.Errorf("you are not an eligible approver of this request")
 	case state != Pending:
 		return fault.FailedPrecondition.Errorf("the approval is no longer pending: it is %s", stateName(state))
-	case again && verdict.Approves:
+	case hasVerdict && verdict.Approves:
 		return fault.FailedPrecondition.Errorf("you have already approved this; it waits for someone else")
 	}
 	return nil
@@ -54,17 +54,17 @@ func (s *Service) addVerdict(r *Record, verdict Verdict) (*Record, store.Tx, err
 	after := *r
 	after.Verdicts = append(slices.Clip(r.Verdicts), verdict)
 	if !verdict.Approves {
-		rejected, tx, err := s.endTx(&after, Rejected, Refused, verdict.Time)
+		rejected, tx, err := s.endTx(&after, Rejected, ChangeRejected, verdict.Time)
 		if err == nil {
 			// A later approval, opened under other rules, must not hide the rejection from a caller who asks again.
 			err = putPointer(&tx, rejected, verdict.Time)
 		}
 		return rejected, tx, err
 	}
-	change := Signed
+	change := ChangeSigned
 	after.State = s.State(&after, verdict.Time)
 	if after.State == Approved {
-		change = Granted
+		change = ChangeApproved
 	}
 	tx, err := s.writeTx(r, &after, change)
 	return &after, tx, err
@@ -88,7 +88,7 @@ func (s *Service) Cancel(ctx context.Context, v *Viewer, token string) (*pdpv1.A
 		case !isLive(state):
 			return nil, store.Tx{}, fault.FailedPrecondition.Errorf("the approval cannot be cancelled: it is %s", stateName(state))
 		}
-		return s.endTx(r, Cancelled, Withdrawn, now)
+		return s.endTx(r, Cancelled, ChangeCancelled, now)
 	})
 	if err != nil {
 		return nil, err

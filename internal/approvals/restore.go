@@ -36,7 +36,7 @@ func (s *Service) CancelAll(ctx context.Context, by *identity.Caller) (int, erro
 					if r == nil || !isLive(r.State) {
 						return r, store.Tx{}, nil
 					}
-					return s.endTx(r, Cancelled, Withdrawn, s.Now())
+					return s.endTx(r, Cancelled, ChangeCancelled, s.Now())
 				})
 				return err
 			})

@@ -69,7 +69,7 @@ func (s *Service) expireOrDelete(ctx context.Context, r *Record, member string, 
 	switch {
 	case r == nil:
 	case isLive(r.State):
-		expired, tx, err = s.endTx(r, Expired, Lapsed, r.Expires)
+		expired, tx, err = s.endTx(r, Expired, ChangeExpired, r.Expires)
 		if err != nil {
 			return err
 		}
@@ -80,7 +80,7 @@ func (s *Service) expireOrDelete(ctx context.Context, r *Record, member string, 
 	}
 	_, err = s.Store.Commit(ctx, store.State, tx)
 	if err == nil && expired != nil {
-		return s.Changed(ctx, expired, Lapsed, nil)
+		return s.Changed(ctx, expired, ChangeExpired, nil)
 	} else if err != nil && !errors.Is(err, store.ErrConflict) {
 		return fmt.Errorf("retire an approval: %w", err)
 	}

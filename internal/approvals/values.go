@@ -14,29 +14,29 @@ import (
 // sealed is the stored form of a request's objects: each part is an encrypted DecideRequest.
 type sealed struct {
 	Whole []byte `json:"whole"`
-	// Masked is what all but eligible approvers see. It is there only if the request has a sensitive value, and is made
-	// when the approval is, so that no later policy unmasks anything.
+	// Masked is shown to everyone who is not an eligible approver. It is stored only if the request has a sensitive value.
+	// It is made when the approval is opened, so that a later policy cannot unmask anything.
 	Masked []byte `json:"masked,omitempty"`
 }
 
-func (s *Service) seal(token string, ask *Ask) ([]byte, error) {
-	jsonvalue.OpenAll(ask.Arguments, ask.Call)
+func (s *Service) seal(token string, req *EvaluatedRequest) ([]byte, error) {
+	jsonvalue.OpenAll(req.Arguments, req.Call)
 	var failure error
-	encrypt := func(name string, req *pdpv1.DecideRequest) []byte {
-		plain, err := proto.Marshal(req)
+	encrypt := func(name string, objects *pdpv1.DecideRequest) []byte {
+		plain, err := proto.Marshal(objects)
 		if err != nil {
 			failure = fmt.Errorf("encode an approval's values: %w", err)
 		}
 		return s.box.Seal(name, plain)
 	}
 	parts := sealed{Whole: encrypt(token, &pdpv1.DecideRequest{
-		Subject: ask.Subject, Data: ask.Data, Arguments: ask.Arguments, Context: ask.Context, Call: ask.Call,
+		Subject: req.Subject, Data: req.Data, Arguments: req.Arguments, Context: req.Context, Call: req.Call,
 	})}
-	permission := ask.Result.Permission
+	permission := req.Result.Permission
 	masked := &pdpv1.DecideRequest{
-		Data: permission.Resource.Shape.Mask(ask.Data, s.masks.Sum), Arguments: permission.Arguments.Shape.Mask(ask.Arguments, s.masks.Sum),
+		Data: permission.Resource.Shape.Mask(req.Data, s.masks.Sum), Arguments: permission.Arguments.Shape.Mask(req.Arguments, s.masks.Sum),
 	}
-	if masked.GetData() != ask.Data || masked.GetArguments() != ask.Arguments {
+	if masked.GetData() != req.Data || masked.GetArguments() != req.Arguments {
 		// The masked copy leaves out the call, which can repeat the arguments in a form that no schema describes.
 		parts.Masked = encrypt(token+" masked", masked)
 	}

@@ -94,8 +94,8 @@ func (s *Service) Get(ctx context.Context, v *Viewer, token string, wait time.Du
 		return nil, err
 	}
 	if wait > 0 && s.State(r, s.Now()) == Pending {
-		const keptWhileWaiting = 4 << 10
-		if r.Size > keptWhileWaiting {
+		const maxBytesKeptWhileWaiting = 4 << 10
+		if r.Size > maxBytesKeptWhileWaiting {
 			objects = values{}
 		}
 		r, err = s.wait(ctx, w, r, wait)
@@ -114,8 +114,8 @@ func (s *Service) Get(ctx context.Context, v *Viewer, token string, wait time.Du
 
 // wait returns r as it stands once it is no longer pending, or the time is up.
 func (s *Service) wait(ctx context.Context, w *waiter, r *Record, wait time.Duration) (_ *Record, err error) {
-	over := time.NewTimer(min(wait, r.Expires.Sub(s.Now())))
-	defer over.Stop()
+	timeout := time.NewTimer(min(wait, r.Expires.Sub(s.Now())))
+	defer timeout.Stop()
 	for token := r.Token; err == nil && r != nil && s.State(r, s.Now()) == Pending; {
 		select {
 		case <-w.signal:
@@ -125,7 +125,7 @@ func (s *Service) wait(ctx context.Context, w *waiter, r *Record, wait time.Dura
 			} else if !isLive(latest.State) || len(latest.Verdicts) > len(r.Verdicts) {
 				r = latest
 			}
-		case <-over.C:
+		case <-timeout.C:
 			return r, nil
 		case <-s.feed.stopped:
 			return r, nil

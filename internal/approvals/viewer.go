@@ -56,7 +56,8 @@ func (v *Viewer) isListedApprover(r *Record, a policy.Approvers) bool {
 	case id == "" || v.person.GetTenant() != r.Tenant:
 		return false
 	case v.isRequester(r) || slices.ContainsFunc(r.Agents, func(agent Agent) bool { return agent.ID == id }):
-		// Whoever holds the credential that asked, or goes by the name of an agent in the call, may be that agent.
+		// An agent must not approve its own request. A viewer who holds the requesting key, or who has the same id as an
+		// agent in the call, could be that agent.
 		return false
 	case id == r.Subject && !a.Self:
 		return false
@@ -68,12 +69,12 @@ func (v *Viewer) isListedApprover(r *Record, a policy.Approvers) bool {
 }
 
 // eligibleRules returns the ids of the rules under which the viewer may approve or reject r.
-func (v *Viewer) eligibleRules(r *Record, asked *pdpv1.DecideRequest, now time.Time) []string {
+func (v *Viewer) eligibleRules(r *Record, original *pdpv1.DecideRequest, now time.Time) []string {
 	var ids []string
 	for _, rule := range r.Rules {
 		when := rule.Approvers.When
 		if v.isListedApprover(r, rule.Approvers) &&
-			(when == "" || asked != nil && decide.ApproverPasses(v.policy, when, rule.Listed, v.person, r.request(asked), now)) {
+			(when == "" || original != nil && decide.ApproverPasses(v.policy, when, rule.Listed, v.person, r.request(original), now)) {
 			ids = append(ids, rule.ID)
 		}
 	}
@@ -81,15 +82,15 @@ func (v *Viewer) eligibleRules(r *Record, asked *pdpv1.DecideRequest, now time.T
 }
 
 // request rebuilds the parts of the original request that a condition can read.
-func (r *Record) request(asked *pdpv1.DecideRequest) *decide.Request {
+func (r *Record) request(original *pdpv1.DecideRequest) *decide.Request {
 	req := &decide.Request{
-		Subject: asked.GetSubject(), Permission: r.Permission, Data: asked.GetData(), Arguments: asked.GetArguments(), Context: asked.GetContext(),
+		Subject: original.GetSubject(), Permission: r.Permission, Data: original.GetData(), Arguments: original.GetArguments(), Context: original.GetContext(),
 	}
 	req.Actor, req.Delegation = r.Delegation()
 	return req
 }
 
-// Delegation returns the agents as a request has them. With no earlier agent there is no delegation.
+// Delegation returns r's agents in the form that a request uses. With no earlier agent there is no delegation.
 func (r *Record) Delegation() (*pdpv1.Actor, *pdpv1.Delegation) {
 	actor, chain := r.actors()
 	if len(chain) == 0 {

@@ -25,9 +25,9 @@ func (s *Service) Watch(ctx context.Context, viewer func() (*Viewer, error), cur
 	}
 	ticker := time.NewTicker(heartbeat)
 	defer ticker.Stop()
-	for due := true; ; {
+	for heartbeatDue := true; ; {
 		v, err := viewer()
-		if err == nil && due {
+		if err == nil && heartbeatDue {
 			err = send(&pdpv1.WatchApprovalsResponse{Cursor: strconv.FormatUint(seq, 10)})
 		}
 		if err != nil {
@@ -51,14 +51,14 @@ func (s *Service) Watch(ctx context.Context, viewer func() (*Viewer, error), cur
 			}
 			seq = e.Seq
 		}
-		due = false
+		heartbeatDue = false
 		if behind {
 			continue
 		}
 		select {
 		case <-changed:
 		case <-ticker.C:
-			due = true
+			heartbeatDue = true
 		case <-s.feed.stopped:
 			return fault.Unavailable.Errorf("the server is stopping; watch again from the last cursor")
 		case <-ctx.Done():
@@ -94,16 +94,16 @@ func (s *Service) sendEvent(ctx context.Context, v *Viewer, e Event, send func(*
 	if !v.mightSee(r) {
 		return nil
 	}
-	var asked *pdpv1.DecideRequest
+	var original *pdpv1.DecideRequest
 	if slices.ContainsFunc(r.Rules, func(rule Rule) bool { return rule.Approvers.When != "" && v.isListedApprover(r, rule.Approvers) }) {
 		objects, err := s.readValues(ctx, r)
 		if err != nil {
 			return err
 		}
-		asked = objects[0].whole
+		original = objects[0].whole
 	}
 	a := s.Describe(r, e.Time)
-	a.Eligible = len(v.eligibleRules(r, asked, s.Now())) > 0
+	a.Eligible = len(v.eligibleRules(r, original, s.Now())) > 0
 	if !a.GetEligible() && !v.isObserver(r) {
 		return nil
 	}

@@ -48,8 +48,8 @@ func (s *Service) CardSchemes(caller *identity.Caller) cards.Schemes {
 // SetCredentials puts c in force.
 func (s *Service) SetCredentials(c Credentials) { s.credentials.Store(&c) }
 
-// Authenticate returns the holder of an API key or a person's token or, with neither, of a client certificate that TLS
-// has verified.
+// Authenticate returns the holder of an API key or a person's token. If bearer is empty, it returns the holder of the
+// client certificate that TLS has verified.
 func (s *Service) Authenticate(ctx context.Context, bearer string, certificate *x509.Certificate) (*identity.Caller, error) {
 	caller, err := s.credentials.Load().find(ctx, bearer, certificate)
 	if err == nil {

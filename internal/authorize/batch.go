@@ -14,12 +14,12 @@ import (
 	"github.com/agentpdp/agentpdp/internal/store"
 )
 
-// DecideBatch decides several requests, in order, on one policy revision. A fault means that nothing was spent.
+// DecideBatch decides several requests, in order, on one policy revision. If the batch is not valid, nothing is spent.
 func (s *Service) DecideBatch(ctx context.Context, caller *identity.Caller, batch *pdpv1.DecideBatchRequest) (*pdpv1.DecideBatchResponse, error) {
 	return s.DecideUntil(ctx, caller, batch, func(*pdpv1.Decision) bool { return false })
 }
 
-// DecideUntil is DecideBatch that ends with the first decision for which stop is true.
+// DecideUntil is like DecideBatch, but ends with the first decision for which stop is true.
 func (s *Service) DecideUntil(
 	ctx context.Context, caller *identity.Caller, batch *pdpv1.DecideBatchRequest, stop func(*pdpv1.Decision) bool,
 ) (*pdpv1.DecideBatchResponse, error) {
@@ -34,7 +34,7 @@ func (s *Service) DecideUntil(
 	records.decisions = make([]*pdpv1.Decision, 0, len(requests))
 	// Once the store has failed, the remaining requests do not each wait for it.
 	var outage error
-	// The draft escapes to the heap, so one is used for the whole batch.
+	// One draft is reused for the whole batch, which saves a heap allocation for each request.
 	d := new(draft)
 	drafts := []*draft{d}
 	for i := range requests {

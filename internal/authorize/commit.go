@@ -22,7 +22,7 @@ func (s *Service) commit(ctx context.Context, drafts []*draft) ([]*draft, error)
 		if retried := s.findRetryOfDenied(ctx, drafts); retried != nil {
 			return retried, nil
 		}
-		return refusedBy(drafts, drafts[i]), nil
+		return recordsForRefusal(drafts, drafts[i]), nil
 	}
 	if !slices.ContainsFunc(drafts, (*draft).needsStore) {
 		grantAll(drafts)
@@ -45,9 +45,9 @@ func grantAll(drafts []*draft) {
 	}
 }
 
-// refusedBy returns the drafts to record when one of them is not granted. Earlier drafts that would have spent nothing
-// are recorded as the grants that they are. The others were never decided.
-func refusedBy(drafts []*draft, refusal *draft) []*draft {
+// recordsForRefusal returns the drafts to record when one of them is not granted. These are the refused draft, and the
+// drafts before it that need no approval or limit, which it marks as granted. The remaining drafts get no record.
+func recordsForRefusal(drafts []*draft, refusal *draft) []*draft {
 	granted := slices.DeleteFunc(slices.Clone(drafts[:slices.Index(drafts, refusal)]), (*draft).needsStore)
 	grantAll(granted)
 	return append(granted, refusal)
@@ -59,9 +59,10 @@ type transaction struct {
 	drafts  []*draft
 	// main is the last draft. Its decision carries the limits, and the receipt for a retry is stored under its request.
 	main *draft
-	// asks and found have, for each draft, its request as approvals are bound to it and what the store holds for it.
-	asks  []*approvals.Ask
-	found []approvals.Standing
+	// evaluated and found have, for each draft, its request in the form that package approvals takes, and the approval
+	// that the store holds for it.
+	evaluated []*approvals.EvaluatedRequest
+	found     []approvals.Lookup
 	// bills has each draft's charges, and total is their sum.
 	bills []budgets.Bill
 	total budgets.Bill
@@ -70,15 +71,15 @@ type transaction struct {
 }
 
 func (s *Service) newTransaction(drafts []*draft) *transaction {
-	t := &transaction{service: s, drafts: drafts, main: drafts[len(drafts)-1], found: make([]approvals.Standing, len(drafts))}
+	t := &transaction{service: s, drafts: drafts, main: drafts[len(drafts)-1], found: make([]approvals.Lookup, len(drafts))}
 	for _, d := range drafts {
-		t.asks = append(t.asks, &approvals.Ask{Request: &d.request.input, Result: &d.result, Key: d.request.caller.Key, Call: d.request.call})
+		t.evaluated = append(t.evaluated, &approvals.EvaluatedRequest{Request: &d.request.input, Result: &d.result, Key: d.request.caller.Key, Call: d.request.call})
 	}
-	t.price(t.main.state.now)
+	t.computeBills(t.main.state.now)
 	return t
 }
 
-func (t *transaction) price(now time.Time) {
+func (t *transaction) computeBills(now time.Time) {
 	t.bills = t.bills[:0]
 	for _, d := range t.drafts {
 		t.bills = append(t.bills, budgets.BillFor(&d.result, d.request.input.Subject, now))
@@ -86,20 +87,20 @@ func (t *transaction) price(now time.Time) {
 	t.total = budgets.Sum(t.bills)
 }
 
-// attempt reads the store and acts on what it read. It gives store.ErrConflict if that has changed meanwhile.
+// attempt reads the store and acts on what it read. It gives store.ErrConflict if the store changed in between.
 func (t *transaction) attempt(ctx context.Context, isFirst bool) ([]*draft, error) {
-	waiting, err := t.readApprovals(ctx)
+	blocked, err := t.readApprovals(ctx)
 	if err != nil {
 		return nil, err
 	}
 	// The receipt is read after the approvals. If a concurrent retry has spent them, its receipt is then visible. A first
 	// attempt to grant need not look, because its commit requires that there is no receipt.
-	if !isFirst || waiting >= 0 {
+	if !isFirst || blocked >= 0 {
 		if repeated, err := t.repeatEarlierGrant(ctx); repeated != nil || err != nil {
 			return repeated, err
 		}
 	}
-	if waiting < 0 && !t.main.request.dryRun {
+	if blocked < 0 && !t.main.request.dryRun {
 		return t.spend(ctx)
 	}
 	counters, err := t.total.Read(ctx, t.service.config.Store)
@@ -110,27 +111,28 @@ func (t *transaction) attempt(ctx context.Context, isFirst bool) ([]*draft, erro
 	switch {
 	case exceeded != nil:
 		return t.refuseOverLimit(limits, exceeded), nil
-	case waiting < 0:
+	case blocked < 0:
 		t.main.decision.Limits = limits
 		grantAll(t.drafts)
 		return t.drafts, nil
 	default:
-		t.drafts[waiting].decision.Limits = limits
-		return refusedBy(t.drafts, t.drafts[waiting]), t.refuseForApproval(ctx, waiting)
+		t.drafts[blocked].decision.Limits = limits
+		return recordsForRefusal(t.drafts, t.drafts[blocked]), t.refuseForApproval(ctx, blocked)
 	}
 }
 
-// readApprovals reads each draft's approval, and returns the index of a draft that cannot be granted yet, or -1. A denial
-// comes before a wait, so that nobody is asked to approve a call that could not go ahead.
-func (t *transaction) readApprovals(ctx context.Context) (waiting int, err error) {
-	service, waiting := t.service.approvals, -1
+// readApprovals reads each draft's approval, and returns the index of a draft that cannot be granted yet, or -1. A draft
+// whose approval is denied is returned in preference to one whose approval is pending,
+// so that nobody is asked to approve a call that could not go ahead.
+func (t *transaction) readApprovals(ctx context.Context) (blocked int, err error) {
+	service, blocked := t.service.approvals, -1
 	for i, d := range t.drafts {
 		token, now := d.request.approvalToken, t.service.config.Now()
 		switch {
 		case token != "":
-			t.found[i], err = service.Redeemable(ctx, t.asks[i], token, now)
+			t.found[i], err = service.Redeemable(ctx, t.evaluated[i], token, now)
 		case len(d.result.Approvals) > 0:
-			t.found[i], err = service.Existing(ctx, t.asks[i], now)
+			t.found[i], err = service.Existing(ctx, t.evaluated[i], now)
 		default:
 			continue
 		}
@@ -142,11 +144,11 @@ func (t *transaction) readApprovals(ctx context.Context) (waiting int, err error
 			return i, nil
 		}
 		canSpend := t.found[i].State == approvals.Approved && (token != "" || d.request.redeemsWithoutToken)
-		if !canSpend && waiting < 0 {
-			waiting = i
+		if !canSpend && blocked < 0 {
+			blocked = i
 		}
 	}
-	return waiting, nil
+	return blocked, nil
 }
 
 // refuseOverLimit denies the first draft that is charged under a limit that has no room.
@@ -156,7 +158,7 @@ func (t *transaction) refuseOverLimit(limits []*pdpv1.Limit, reasons []*pdpv1.Re
 	})
 	t.drafts[i].decision.Limits = limits
 	t.drafts[i].deny(reasons)
-	return refusedBy(t.drafts, t.drafts[i])
+	return recordsForRefusal(t.drafts, t.drafts[i])
 }
 
 // refuseForApproval answers for a draft whose approval cannot be spent, and opens one if it has none.
@@ -182,7 +184,7 @@ func (t *transaction) refuseForApproval(ctx context.Context, i int) error {
 
 func (t *transaction) openApproval(ctx context.Context, i int) error {
 	s, d := t.service, t.drafts[i]
-	opened, tx, err := s.approvals.Open(t.asks[i], t.found[i], s.config.Now())
+	opened, tx, err := s.approvals.Open(t.evaluated[i], t.found[i], s.config.Now())
 	if err == nil {
 		_, err = t.write(ctx, tx)
 	}
@@ -193,7 +195,7 @@ func (t *transaction) openApproval(ctx context.Context, i int) error {
 	case err != nil:
 		return fmt.Errorf("open an approval: %w", err)
 	default:
-		d.approval, d.approvalChange = opened, approvals.Asked
+		d.approval, d.approvalChange = opened, approvals.ChangeRequested
 		d.requireApproval(s.approvals.Summary(opened, approvals.Pending))
 	}
 	return nil
@@ -213,7 +215,7 @@ func (t *transaction) spend(ctx context.Context) ([]*draft, error) {
 	s, now := t.service, t.service.config.Now()
 	if now.Sub(t.main.state.now) > store.Timeout {
 		// The store was slow to get this far, and a bill that is too old would miss the charges made since.
-		t.price(now)
+		t.computeBills(now)
 	}
 	var tx store.Tx
 	spent := make([]*approvals.Record, len(t.drafts))
@@ -245,7 +247,7 @@ func (t *transaction) spend(ctx context.Context) ([]*draft, error) {
 		d.grant()
 		d.charged = t.bills[i]
 		if spent[i] != nil {
-			d.approval, d.approvalChange, d.decision.Approval = spent[i], approvals.Spent, s.approvals.Summary(spent[i], approvals.Used)
+			d.approval, d.approvalChange, d.decision.Approval = spent[i], approvals.ChangeUsed, s.approvals.Summary(spent[i], approvals.Used)
 		}
 	}
 	for i, other := range receipt.Others {

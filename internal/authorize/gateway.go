@@ -63,13 +63,14 @@ type Need struct {
 	Data, Arguments, Call *structpb.Struct
 	// ApprovalToken names the approval that the call has waited for, if it has.
 	ApprovalToken string
-	// BadArguments, unless nil, says why the arguments cannot be decided safely. A caller who could not have the permission
-	// anyway is told that instead, and so learns nothing of what its rules read.
+	// BadArguments, unless nil, says why the arguments cannot be decided safely. A caller who would be denied the
+	// permission anyway gets that denial instead, and so does not learn which arguments the rules read.
 	BadArguments error
 }
 
-// DecideCall grants a token's holder all that a call needs, in one commit, or nothing. It returns the grant of the last
-// need, or the decision that stands in the way. An approval that the same call has been given is spent even without its
+// DecideCall grants a token's holder all of a call's permissions in one commit, or none. It returns the grant of the last
+// need, or else the decision of a need that was not granted.
+// An approval that the same call has been given is spent even without its
 // token. p is the policy under which the gateway examined the arguments, and requestID may be empty.
 func (s *Service) DecideCall(ctx context.Context, token *identity.Token, p *policy.Policy, requestID string, needs []Need) (*pdpv1.Decision, error) {
 	common, err := s.gatewayRequest(ctx, token)
@@ -101,7 +102,7 @@ func (s *Service) gatewayRequest(ctx context.Context, token *identity.Token) (re
 }
 
 // Revoked reports whether a token, its subject or one of its agents has been revoked, or the key that created it has
-// ended. It gives an error if this replica's copy of the revocations is too old to tell.
+// been removed or changed. It gives an error if this replica's copy of the revocations is too old to tell.
 func (s *Service) Revoked(token *identity.Token) (bool, error) {
 	if !s.revocations.Fresh() {
 		return false, errStale()

@@ -16,7 +16,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/principal"
 )
 
-// Identify returns whom a request is for, if its caller may say so. A token that is not valid is no error: it gives a
+// Identify returns whom a request is for, or an error if the caller may not ask about them. An invalid token gives a
 // principal that CheckPrincipal rejects.
 func (s *Service) Identify(ctx context.Context, caller *identity.Caller, claim bounds.Claim) (*principal.Principal, error) {
 	if !s.revocations.Fresh() {
@@ -52,7 +52,8 @@ func (s *Service) Identify(ctx context.Context, caller *identity.Caller, claim b
 	return who, who.AddAgent(caller.Actor)
 }
 
-// holderOf returns a token's principal. A token that a person's key created has that key's present roles, and ends with it.
+// holderOf returns a token's principal. A token that was created with a person's key has that key's current roles,
+// and stops being valid when the key is removed or changed.
 func (s *Service) holderOf(token *identity.Token) *principal.Principal {
 	if current := s.credentials.Load().Keys.Current(token); current != nil {
 		return principal.Of(current)

@@ -13,7 +13,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/telemetry"
 )
 
-// ReportOutcome takes the result of a granted action from the key that was granted it.
+// ReportOutcome records how a granted action ended, and its real costs. Only the key that got the grant may report.
 func (s *Service) ReportOutcome(ctx context.Context, caller *identity.Caller, req *pdpv1.ReportOutcomeRequest) (*pdpv1.ReportOutcomeResponse, error) {
 	if err := CheckRequest(caller, req, identity.Decide); err != nil {
 		return nil, err
@@ -35,10 +35,11 @@ func (s *Service) ReportOutcome(ctx context.Context, caller *identity.Caller, re
 	}
 	res := &pdpv1.ReportOutcomeResponse{}
 	if len(req.GetCosts()) > 0 {
-		var err error
-		if res.Limits, err = budgets.Report(ctx, s.config.Store, s.Policy(), req.GetDecisionId(), req.GetCosts(), now); err != nil {
+		limits, err := budgets.Report(ctx, s.config.Store, s.Policy(), req.GetDecisionId(), req.GetCosts(), now)
+		if err != nil {
 			return nil, err
 		}
+		res.Limits = limits
 	}
 	costs := maps.Clone(req.GetCosts())
 	maps.DeleteFunc(costs, func(rule string, _ float64) bool { return !costIsRecorded(s.Policy(), rule) })

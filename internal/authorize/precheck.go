@@ -32,9 +32,9 @@ func (s *Service) Precheck(ctx context.Context, caller *identity.Caller, req *pd
 	if err != nil {
 		return nil, err
 	}
-	asked := &request{caller: caller, principal: who, input: who.Request(req.GetPermission()), isPrecheck: true}
-	asked.input.Arguments = req.GetArguments()
-	d := evaluate(s.readState(s.Policy(), who), asked)
+	precheck := &request{caller: caller, principal: who, input: who.Request(req.GetPermission()), isPrecheck: true}
+	precheck.input.Arguments = req.GetArguments()
+	d := evaluate(s.readState(s.Policy(), who), precheck)
 	if d.result.Reasons == nil {
 		return &pdpv1.PrecheckResponse{Subject: who.Subject, Actor: who.Actor}, nil
 	}

@@ -59,7 +59,7 @@ func (t *transaction) newReceipt(spent []*approvals.Record) receipt {
 // receiptKeys names the receipt under each secret, the current one first. It is empty if the request has no id.
 func (t *transaction) receiptKeys() (keys []string) {
 	if req := t.main.request; req.requestID != "" && !req.dryRun {
-		for _, binding := range t.service.approvals.Bindings(t.asks[len(t.asks)-1]) {
+		for _, binding := range t.service.approvals.Bindings(t.evaluated[len(t.evaluated)-1]) {
 			keys = append(keys, store.Name("receipt", binding, req.requestID))
 		}
 	}

@@ -31,7 +31,7 @@ func (s *Service) record(ctx context.Context, drafts []*draft) (*pdpv1.Decision,
 // recorder gathers the decisions of one call, and their audit records. Nothing may be answered unless write succeeds.
 type recorder struct {
 	service *Service
-	// batch is nil offline, where nothing is granted for real.
+	// batch is nil if the service has no audit trail, in which case nobody acts on its decisions.
 	batch     *audit.Batch
 	traceID   string
 	decisions []*pdpv1.Decision
@@ -45,7 +45,7 @@ func (s *Service) newRecorder(ctx context.Context) recorder {
 	return r
 }
 
-// recordable returns why a call should not spend anything: its record would fail.
+// recordable returns an error if the audit trail cannot be written. A call must then spend nothing.
 func (s *Service) recordable() error {
 	if s.config.Audit == nil {
 		return nil
@@ -139,7 +139,7 @@ func addRefusal(d *draft) {
 	decision.Refusal = decide.Refuse(decision, facts)
 }
 
-// approvalRecord describes a change that left an approval as a. by is nil for an expiry.
+// approvalRecord returns the audit record of a change. a is the approval after the change, and by is nil for an expiry.
 func approvalRecord(a *approvals.Record, change approvals.Change, by *identity.Caller) *pdpv1.AuditRecord {
 	record := &pdpv1.AuditRecord{
 		Kind: pdpv1.AuditKind_AUDIT_KIND_APPROVAL, Event: string(change), ApprovalToken: a.Token, ApprovalRules: a.RuleIDs(),
@@ -151,7 +151,7 @@ func approvalRecord(a *approvals.Record, change approvals.Change, by *identity.C
 			record.Approvers = append(record.Approvers, v.Approver)
 		}
 	}
-	if change == approvals.Signed || change == approvals.Granted || change == approvals.Refused {
+	if change == approvals.ChangeSigned || change == approvals.ChangeApproved || change == approvals.ChangeRejected {
 		record.Detail = a.Verdicts[len(a.Verdicts)-1].Comment
 	}
 	if by != nil {

@@ -28,7 +28,7 @@ import (
 type Config struct {
 	Store   store.Store
 	Secrets *secret.Ring
-	// Audit is nil only in Offline.
+	// Audit is nil only in a service whose decisions nobody acts on, such as one that tests a policy.
 	Audit *audit.Trail
 	// Telemetry may be nil.
 	Telemetry *telemetry.Telemetry

@@ -37,11 +37,11 @@ const (
 )
 
 func (e *evaluation) access(permission *policy.Permission) pdpv1.Access {
-	// The first check passes only an authority for every instance. The second also passes one for a single instance.
+	// The first check passes only if the delegation covers every instance. The second also passes if it covers just one.
 	e.vars.Unknown = false
-	delegatedWhole := e.checkDelegation(permission)
+	coversEveryInstance := e.checkDelegation(permission)
 	e.vars.Unknown = true
-	if !delegatedWhole && !e.checkDelegation(permission) {
+	if !coversEveryInstance && !e.checkDelegation(permission) {
 		return pdpv1.Access_ACCESS_NEVER
 	}
 	allowed, denied := e.likelihoodOf(&permission.Allow), e.likelihoodOf(&permission.Deny)
@@ -49,7 +49,7 @@ func (e *evaluation) access(permission *policy.Permission) pdpv1.Access {
 	switch {
 	case allowed == never || denied == always:
 		return pdpv1.Access_ACCESS_NEVER
-	case allowed == always && denied == never && delegatedWhole && inTenant && len(e.contextMisfits()) == 0:
+	case allowed == always && denied == never && coversEveryInstance && inTenant && len(e.contextMisfits()) == 0:
 		return pdpv1.Access_ACCESS_ALWAYS
 	default:
 		return pdpv1.Access_ACCESS_CONDITIONAL

@@ -11,30 +11,30 @@ import (
 	"github.com/agentpdp/agentpdp/internal/policy/schema"
 )
 
-// ruleBuffer holds the rules that select a usual request, without an allocation.
+// ruleBuffer has room for the rules that apply to a typical request, so that listing them does not allocate.
 type ruleBuffer [8]*policy.Rule
 
 // findAllowRule returns the first allow rule that holds, or nil if there is none or an earlier check denies.
 func (e *evaluation) findAllowRule(permission *policy.Permission, data, arguments *structpb.Struct) *policy.Rule {
 	var buffer ruleBuffer
-	grants := permission.Allow.For(e.roles, buffer[:])
-	if !e.checkRoles(permission, grants) || !e.checkDelegation(permission) || !e.checkInstance(permission) || !e.checkSchemas(permission, data, arguments) {
+	allowRules := permission.Allow.For(e.roles, buffer[:])
+	if !e.checkRoles(permission, allowRules) || !e.checkDelegation(permission) || !e.checkInstance(permission) || !e.checkSchemas(permission, data, arguments) {
 		return nil
 	}
 	e.bind(permission, data, arguments)
 	if !e.checkDenyRules(permission) {
 		return nil
 	}
-	return e.firstHoldingRule(grants)
+	return e.firstHoldingRule(allowRules)
 }
 
 // checkRoles checks that some allow rule selects the subject's roles.
-func (e *evaluation) checkRoles(permission *policy.Permission, grants []*policy.Rule) bool {
+func (e *evaluation) checkRoles(permission *policy.Permission, allowRules []*policy.Rule) bool {
 	if role := e.roles.Miscased; role != "" {
 		return e.deny(pdpv1.ReasonCode_REASON_CODE_INVALID_DATA, "", "subject.roles has a role that differs from the declared role ", role,
 			" only in case. Send it as it is declared, or declare the other spelling as a role that inherits ", role, ".")
 	}
-	return len(grants) > 0 || e.deny(pdpv1.ReasonCode_REASON_CODE_NO_GRANT, "", "None of the subject's roles gives ", permission.Name, ".")
+	return len(allowRules) > 0 || e.deny(pdpv1.ReasonCode_REASON_CODE_NO_GRANT, "", "None of the subject's roles gives ", permission.Name, ".")
 }
 
 // checkInstance checks that the request has an instance, and that the instance is in the subject's tenant.
@@ -68,16 +68,16 @@ func (e *evaluation) checkInstance(permission *policy.Permission) bool {
 
 // checkSchemas checks the instance, the arguments, the context and the attributes against their schemas.
 func (e *evaluation) checkSchemas(permission *policy.Permission, data, arguments *structpb.Struct) bool {
-	var ofData []schema.Misfit
+	var dataMisfits []schema.Misfit
 	if !permission.Collection {
 		if !e.data.done {
 			e.data = validation{true, permission.Resource.Schema.ValidateFacts("data", data)}
 		}
-		ofData = e.data.misfits
+		dataMisfits = e.data.misfits
 	} else if len(data.GetFields()) > 0 {
-		ofData = []schema.Misfit{{Message: "data must be left out, as " + permission.Name + " is a collection action."}}
+		dataMisfits = []schema.Misfit{{Message: "data must be left out, as " + permission.Name + " is a collection action."}}
 	}
-	dataFits := e.checkMisfits(ofData)
+	dataFits := e.checkMisfits(dataMisfits)
 	argumentsFit := e.checkArguments(permission, arguments)
 	return e.checkMisfits(e.contextMisfits()) && dataFits && argumentsFit
 }
@@ -111,10 +111,10 @@ func (e *evaluation) checkDenyRules(permission *policy.Permission) bool {
 }
 
 // firstHoldingRule returns the first of the allow rules that holds. If none does, it adds the reason for each.
-func (e *evaluation) firstHoldingRule(grants []*policy.Rule) *policy.Rule {
+func (e *evaluation) firstHoldingRule(allowRules []*policy.Rule) *policy.Rule {
 	var buffer [len(ruleBuffer{})]error
 	failures := buffer[:0]
-	for _, rule := range grants {
+	for _, rule := range allowRules {
 		holds, err := e.holds(rule)
 		if holds {
 			return rule
@@ -123,9 +123,9 @@ func (e *evaluation) firstHoldingRule(grants []*policy.Rule) *policy.Rule {
 	}
 	for i, err := range failures {
 		if err != nil {
-			e.denyForError(grants[i], err)
+			e.denyForError(allowRules[i], err)
 		} else {
-			e.denyByRule(pdpv1.ReasonCode_REASON_CODE_CONDITION_FALSE, grants[i], " does not allow this case.")
+			e.denyByRule(pdpv1.ReasonCode_REASON_CODE_CONDITION_FALSE, allowRules[i], " does not allow this case.")
 		}
 	}
 	return nil
@@ -157,7 +157,7 @@ func (e *evaluation) applyRules(rules []*policy.Rule, result *Result) bool {
 }
 
 // applyEffect does what a rule that holds says, and reports whether the request may go on. It is the one place that gives
-// the effects their meaning. The linter fails if one is missing, and an effect that it does not know denies.
+// the effects their meaning. The linter fails if one is missing, and an unknown effect denies.
 func (e *evaluation) applyEffect(rule *policy.Rule, result *Result) bool {
 	//exhaustive:enforce
 	switch rule.Effect {
@@ -177,11 +177,11 @@ func (e *evaluation) applyEffect(rule *policy.Rule, result *Result) bool {
 }
 
 // appendCharges appends what a limit rule that holds would count. A counter that agents share gets the highest of their
-// costs, so that a further hop never makes a call cheaper.
+// costs, so that delegating to another agent never makes a call cheaper.
 func (e *evaluation) appendCharges(charges []Charge, rule *policy.Rule) ([]Charge, error) {
 	payers := e.agents
 	if len(payers) == 0 {
-		payers = []agent{{}} // Calls made in person share the counter of no agent.
+		payers = []agent{{}} // Calls with no agent are counted under the empty agent id.
 	}
 	first := len(charges)
 	for _, a := range payers {

@@ -12,7 +12,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/policy"
 )
 
-// Request is a well-formed question. Nothing in it is changed.
+// Request is a well-formed request for a decision. The engine never modifies it.
 type Request struct {
 	Subject                  *pdpv1.Subject
 	Actor                    *pdpv1.Actor

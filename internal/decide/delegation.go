@@ -33,7 +33,7 @@ func (e *evaluation) checkDelegation(permission *policy.Permission) bool {
 		return e.deny(pdpv1.ReasonCode_REASON_CODE_DELEGATION_EXPIRED, "", "The delegation has expired.")
 	}
 	for _, hop := range d.GetChain() {
-		if had := hop.GetAuthority(); had != nil && !e.covers(had.GetScopes(), had.GetAuthorizationDetails(), permission) {
+		if authority := hop.GetAuthority(); authority != nil && !e.covers(authority.GetScopes(), authority.GetAuthorizationDetails(), permission) {
 			passes = e.deny(insufficient, "", "The earlier agent ", hop.GetActor().GetId(), " lacked the scope ", permission.Scope, ".")
 		}
 	}
@@ -58,14 +58,14 @@ func (e *evaluation) covers(scopes []string, details []*structpb.Struct, permiss
 // IsCheckable reports whether an RFC 9396 entry is about a resource and could cover something. A member that is not known
 // here may be a restriction, so an entry with one covers nothing.
 func IsCheckable(entry *structpb.Struct, resource *policy.Resource) bool {
-	fields, known := entry.GetFields(), 2
+	fields, knownFields := entry.GetFields(), 2
 	if identifier, narrowed := fields["identifier"]; narrowed {
 		if IDText(identifier) == "" {
 			return false
 		}
-		known++
+		knownFields++
 	}
-	return len(fields) == known && fields["type"].GetStringValue() == resource.Name && fields["actions"].GetListValue() != nil
+	return len(fields) == knownFields && fields["type"].GetStringValue() == resource.Name && fields["actions"].GetListValue() != nil
 }
 
 func (e *evaluation) entryCovers(entry *structpb.Struct, permission *policy.Permission) bool {

@@ -7,7 +7,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/policy"
 )
 
-// Explain tries every rule that covers the permission, even those that the decision never reached.
+// Explain evaluates every rule that covers the permission, even those that the decision never reached.
 func Explain(p *policy.Policy, req *Request, now time.Time) *pdpv1.Trace {
 	permission, denial := lookUp(p, req)
 	if denial != nil {

@@ -9,8 +9,8 @@ import (
 	"github.com/agentpdp/agentpdp/internal/policy"
 )
 
-// Obstacles says, for an operator, why Access finds that req could never have the named permissions. Each kind of obstacle
-// is worded once, for the first permission that meets it.
+// Obstacles says, for an operator, why Access finds that req could never have the named permissions. It returns one sentence
+// for each kind of obstacle, which names the first permission that the obstacle affects.
 func Obstacles(p *policy.Policy, req *Request, names []string, now time.Time) []string {
 	e := newEvaluation(p, nil, req, now)
 	defer e.release()

@@ -96,7 +96,8 @@ func Refuse(d *pdpv1.Decision, facts RefusalFacts) *pdpv1.Refusal {
 		if i == 0 {
 			detail = append(detail, "Allowed instead: "...)
 		}
-		if detail = append(detail, name...); i < len(d.GetAlternatives())-1 {
+		detail = append(detail, name...)
+		if i < len(d.GetAlternatives())-1 {
 			detail = append(detail, ", "...)
 		} else {
 			detail = append(detail, ". "...)
@@ -123,8 +124,8 @@ func approvalRefusal(d *pdpv1.Decision) *pdpv1.Refusal {
 	}
 }
 
-// disclose returns the reasons as a remote caller may be told them. They have nothing of the instance or of a condition, and no
-// sign that something exists in another tenant.
+// disclose rewrites the reasons for a remote caller. They reveal nothing about the instance or a
+// condition, and do not show that something exists in another tenant.
 func disclose(reasons, argumentReasons []*pdpv1.Reason) []*pdpv1.Reason {
 	shown := make([]*pdpv1.Reason, len(reasons))
 	for i, reason := range reasons {

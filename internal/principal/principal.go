@@ -31,9 +31,9 @@ type Principal struct {
 	// TokenProblem, unless empty, says why the access token is not valid.
 	TokenProblem string
 
-	// bothStanding is set when the call came with no delegation, and the key's agent has been added beside another actor.
+	// limitedToBothStandingLists is set when the call came with no delegation, and the key's agent has been added beside another actor.
 	// The call is then limited to what both agents have in their standing lists.
-	bothStanding bool
+	limitedToBothStandingLists bool
 }
 
 // Rejection says why a principal is refused everything. The zero value refuses nothing.
@@ -61,8 +61,9 @@ func (p *Principal) QualifyScope(scope string) string {
 	return p.Token.ScopePrefix.Qualify(scope)
 }
 
-// AddAgent puts a key's agent in the call, unless its id is empty. If the call has another actor, that stays the actor,
-// since guards tell their callers apart by it. The key's agent then joins the chain, where it can only narrow a decision.
+// AddAgent adds the agent that an API key belongs to, unless id is empty. If the call has another actor, that stays the
+// actor, because the service that asks uses the actor to identify its own caller.
+// The key's agent then joins the chain, where it can only narrow a decision.
 func (p *Principal) AddAgent(id string) error {
 	chain := p.Delegation.GetChain()
 	switch {
@@ -73,7 +74,7 @@ func (p *Principal) AddAgent(id string) error {
 	case len(chain) >= tokens.MaxChain:
 		return fault.InvalidArgument.Errorf("with this key's agent, the chain would be longer than the limit of %d agents", tokens.MaxChain)
 	default:
-		p.bothStanding = p.Delegation == nil
+		p.limitedToBothStandingLists = p.Delegation == nil
 		// The delegation may belong to a cached token, so it is copied.
 		p.Delegation = proto.CloneOf(cmp.Or(p.Delegation, &pdpv1.Delegation{}))
 		p.Delegation.Chain = append(p.Delegation.Chain, &pdpv1.Hop{Actor: &pdpv1.Actor{Id: id}})
@@ -81,7 +82,7 @@ func (p *Principal) AddAgent(id string) error {
 	return nil
 }
 
-// Describe puts in an audit record whom it is about, with no roles, attributes or scopes.
+// Describe writes the subject and the agents into an audit record, without roles, attributes or scopes.
 func (p *Principal) Describe(record *pdpv1.AuditRecord) {
 	record.Actor = p.Actor
 	if p.Subject != nil {

@@ -12,7 +12,7 @@ import (
 // that list, as the current policy has it. The list becomes authorization details, because one scope can cover several
 // permissions.
 func (p *Principal) DelegationUnder(current *policy.Policy) *pdpv1.Delegation {
-	if !p.bothStanding && (p.Token == nil || !p.Token.Standing) || len(p.Delegation.GetChain()) == 0 {
+	if !p.limitedToBothStandingLists && (p.Token == nil || !p.Token.Standing) || len(p.Delegation.GetChain()) == 0 {
 		return p.Delegation
 	}
 	d := proto.CloneOf(p.Delegation)
@@ -20,7 +20,7 @@ func (p *Principal) DelegationUnder(current *policy.Policy) *pdpv1.Delegation {
 	for _, resource := range current.Resources {
 		var actions []*structpb.Value
 		for _, permission := range resource.Permissions {
-			if standing.Has(permission) && (!p.bothStanding || current.Actor(p.Actor.GetId()).Standing.Has(permission)) {
+			if standing.Has(permission) && (!p.limitedToBothStandingLists || current.Actor(p.Actor.GetId()).Standing.Has(permission)) {
 				actions = append(actions, structpb.NewStringValue(permission.Action))
 			}
 		}

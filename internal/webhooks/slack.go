@@ -47,7 +47,7 @@ func slackBody(change approvals.Change, _ time.Time, a *pdpv1.Approval) ([]byte,
 	add("Agent", a.GetActor().GetId())
 	add("Through", chain...)
 	add("Needs", rules...)
-	judged := change == approvals.Signed || change == approvals.Granted || change == approvals.Refused
+	judged := change == approvals.ChangeSigned || change == approvals.ChangeApproved || change == approvals.ChangeRejected
 	if verdicts := a.GetVerdicts(); judged && len(verdicts) > 0 {
 		add("Verdict by", verdicts[len(verdicts)-1].GetApprover())
 		add("Comment", verdicts[len(verdicts)-1].GetComment())
@@ -69,13 +69,13 @@ func slackBody(change approvals.Change, _ time.Time, a *pdpv1.Approval) ([]byte,
 
 func headline(change approvals.Change) string {
 	switch change {
-	case approvals.Asked:
+	case approvals.ChangeRequested:
 		return "A request is waiting for approval"
-	case approvals.Signed:
+	case approvals.ChangeSigned:
 		return "A request needs more approvers"
-	case approvals.Spent:
+	case approvals.ChangeUsed:
 		return "An approved request was used"
-	case approvals.Lapsed:
+	case approvals.ChangeExpired:
 		return "A request expired"
 	default:
 		return "A request was " + string(change)

@@ -20,7 +20,7 @@ func TestWhatAnyoneWroteStaysTextInSlack(t *testing.T) {
 		strings.Repeat("&", 5000):        "&amp;&amp;…",
 		strings.Repeat("\U000E0041", 99): `\udb40\udc41`,
 	} {
-		body, err := slackBody(approvals.Signed, time.Time{}, &pdpv1.Approval{
+		body, err := slackBody(approvals.ChangeSigned, time.Time{}, &pdpv1.Approval{
 			Url: "https://pdp.example.com/a", Permission: written, Subject: &pdpv1.Subject{Id: written, Tenant: written},
 			Actor: &pdpv1.Actor{Id: written}, Chain: []*pdpv1.Actor{{Id: written}}, Requirements: []*pdpv1.Requirement{{Message: written}},
 			Verdicts: []*pdpv1.GivenVerdict{{Approver: written, Comment: written}},
