@@ -122,8 +122,8 @@ func (t *transaction) attempt(ctx context.Context, isFirst bool) ([]*draft, erro
 }
 
 // readApprovals reads each draft's approval, and returns the index of a draft that cannot be granted yet, or -1. A draft
-// whose approval is denied is returned in preference to one whose approval is pending,
-// so that nobody is asked to approve a call that could not go ahead.
+// whose approval is denied is returned in preference to one whose approval is pending, so that nobody is asked to approve
+// a call that could not go ahead.
 func (t *transaction) readApprovals(ctx context.Context) (blocked int, err error) {
 	service, blocked := t.service.approvals, -1
 	for i, d := range t.drafts {

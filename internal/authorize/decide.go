@@ -38,7 +38,8 @@ func (s *Service) Decide(ctx context.Context, caller *identity.Caller, message *
 }
 
 // decide runs the four stages of a decision: read state, evaluate, commit and record. The requests are for one principal,
-// and are granted together or not at all. It returns the last request's grant, or else the decision of a request that was not granted.
+// and are granted together or not at all. It returns the last request's grant, or else the decision of a request that was
+// not granted.
 func (s *Service) decide(ctx context.Context, p *policy.Policy, requests ...*request) (*pdpv1.Decision, error) {
 	state := s.readState(p, requests[0].principal)
 	drafts := make([]*draft, len(requests))

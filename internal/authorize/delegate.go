@@ -11,8 +11,8 @@ func (s *Service) IssueTokens(minter *tokens.Minter, audience string) {
 	s.minter, s.gatewayAudience = minter, audience
 }
 
-// Delegate derives a token for an upstream from a caller's token. If a key created the caller's token, the key's current roles are
-// used, so that an upstream is never told of a role that the key has lost.
+// Delegate derives a token for an upstream from a caller's token. If a key created the caller's token, the key's current
+// roles are used, so that an upstream is never told of a role that the key has lost.
 func (s *Service) Delegate(from *identity.Token, upstream, audience string) (string, error) {
 	from = s.credentials.Load().Keys.Current(from)
 	if from == nil {

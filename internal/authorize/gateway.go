@@ -69,9 +69,8 @@ type Need struct {
 }
 
 // DecideCall grants a token's holder all of a call's permissions in one commit, or none. It returns the grant of the last
-// need, or else the decision of a need that was not granted.
-// An approval that the same call has been given is spent even without its
-// token. p is the policy under which the gateway examined the arguments, and requestID may be empty.
+// need, or else the decision of a need that was not granted. An approval that the same call has been given is spent even
+// without its token. p is the policy under which the gateway examined the arguments, and requestID may be empty.
 func (s *Service) DecideCall(ctx context.Context, token *identity.Token, p *policy.Policy, requestID string, needs []Need) (*pdpv1.Decision, error) {
 	common, err := s.gatewayRequest(ctx, token)
 	if err != nil {

@@ -28,7 +28,7 @@ import (
 type Config struct {
 	Store   store.Store
 	Secrets *secret.Ring
-	// Audit is nil only in a service whose decisions nobody acts on, such as one that tests a policy.
+	// Audit is nil only in package offline, which tries out a policy without granting anything for real.
 	Audit *audit.Trail
 	// Telemetry may be nil.
 	Telemetry *telemetry.Telemetry

@@ -7,9 +7,9 @@ import (
 	"github.com/agentpdp/agentpdp/internal/policy"
 )
 
-// ApproverPasses evaluates the `when` of a rule's approvers on the request that needs approval. Under a rule that lists agents
-// it must hold for each of them, so that delegating to another agent never adds an approver.
-// A condition that errs does not pass.
+// ApproverPasses evaluates the `when` of a rule's approvers on the request that needs approval. Under a rule that lists
+// agents it must hold for each of them, so that delegating to another agent never adds an approver. A condition that errs
+// does not pass.
 func ApproverPasses(p *policy.Policy, when string, listed policy.Actors, approver *pdpv1.Subject, req *Request, now time.Time) bool {
 	permission := p.Permission(req.Permission)
 	expr, compiles := p.Condition(when)

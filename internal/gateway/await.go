@@ -29,18 +29,18 @@ func (r *run) await() error {
 		<-r.active.Done()
 		return r.active.Err()
 	}
-	var lacking string
+	var tokenProblem string
 	switch u := r.config.Catalogue().Upstreams[r.task.Upstream]; {
 	case !r.config.Now().Before(r.task.Claims.Expires):
-		lacking = "your access token has expired"
+		tokenProblem = "your access token has expired"
 	case u != nil && u.Exchanges && r.bearer.Reveal() == "":
-		lacking = "the agent needs your access token, which the gateway does not store"
+		tokenProblem = "the agent needs your access token, which the gateway does not store"
 	default:
 		return r.decideAgain()
 	}
 	if approval.GetState() != pdpv1.ApprovalState_APPROVAL_STATE_APPROVED {
 		return r.changeUnlessEnded(func(t *tasks.Task) []a2a.Event {
-			abandon(t)
+			prepareToEnd(t)
 			return []a2a.Event{status(t, a2a.TaskStateRejected, "The approval was refused, was withdrawn or has expired.")}
 		})
 	}
@@ -49,7 +49,7 @@ func (r *run) await() error {
 	}
 	return r.changeUnlessEnded(func(t *tasks.Task) []a2a.Event {
 		t.Phase = tasks.NeedsFreshToken
-		return []a2a.Event{status(t, a2a.TaskStateAuthRequired, "This has been approved, but "+lacking+". Send any message on this task "+
+		return []a2a.Event{status(t, a2a.TaskStateAuthRequired, "This has been approved, but "+tokenProblem+". Send any message on this task "+
 			"with a fresh token, and the approved message goes ahead as it was; or cancel the task.")}
 	})
 }

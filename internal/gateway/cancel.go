@@ -16,7 +16,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/store"
 )
 
-// Cancel cancels a task of the caller's, unless it has ended otherwise or its upstream says that it cannot be.
+// Cancel cancels a task of the caller's, unless it has already ended or its upstream refuses.
 func (g *Gateway) Cancel(ctx context.Context, token *identity.Token, id a2a.TaskID) (*a2a.Task, error) {
 	t, err := g.loadOwnTask(ctx, token, id)
 	if err != nil {
@@ -75,7 +75,7 @@ func (g *Gateway) endTask(ctx context.Context, t *tasks.Task, state a2a.TaskStat
 			}
 		}
 		after := *t
-		abandon(&after)
+		prepareToEnd(&after)
 		adjust(&after)
 		c := &tasks.Change{Before: t, After: &after, Events: []a2a.Event{status(t, state, why)}}
 		if t.Runner == "" {
@@ -108,7 +108,7 @@ func (g *Gateway) AsCaller(ctx context.Context, token *identity.Token, u *upstre
 	return upstream.WithCaller(ctx, upstream.Caller{Name: CallerName(token), Mint: mint, Bearer: token.Bearer.Reveal()})
 }
 
-// CallerName is the same for all tokens of one tenant, subject and agent, and differs for any other.
+// CallerName returns a name that identifies a token's tenant, subject and agent.
 func CallerName(token *identity.Token) string {
 	return store.Name("", token.Subject.GetTenant(), token.Subject.GetId(), token.Actor.GetId())
 }

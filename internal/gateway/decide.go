@@ -13,8 +13,8 @@ import (
 )
 
 // decide decides a task's message, and notes in t the decision and any approval that it waits for. It returns the skill's
-// grant, or the decision that stands in the way. Deciding again with the same requestID, as after a crash, spends nothing
-// more.
+// grant, or else the decision that refused the message. Deciding again with the same requestID, as after a crash, spends
+// nothing more.
 func (g *Gateway) decide(ctx context.Context, t *tasks.Task, call *preparedCall, requestID string) (*pdpv1.Decision, error) {
 	for i := range call.needs {
 		call.needs[i].ApprovalToken = t.Approvals[call.needs[i].Permission]
@@ -41,9 +41,9 @@ func granted(d *pdpv1.Decision) bool { return d.GetOutcome() == pdpv1.Outcome_OU
 // Challenge returns the refusal for a skill if a token with another scope would help, and otherwise nil. Fronts answer
 // that in HTTP, where clients look for it.
 //
-// If the gateway has a permission of its own, the challenge names both scopes. A client that asks its issuer for just what
-// is named would otherwise trade one for the other for ever. A restricted skill's scope is named only to a caller who
-// has the gateway's.
+// If the gateway has a permission of its own, the challenge names both scopes. A client that asks its issuer for just
+// what is named would otherwise lose one scope each time that it gains the other. A restricted skill's scope is named
+// only to a caller who has the gateway's scope.
 func (g *Gateway) Challenge(ctx context.Context, token *identity.Token, skillID string) (*pdpv1.Refusal, error) {
 	skill, service, gate := g.config.Catalogue().Skill(skillID), g.config.Service, g.config.Permission
 	if skill == nil {
@@ -79,13 +79,13 @@ func applyDecision(t *tasks.Task, d *pdpv1.Decision, message *a2a.SendMessageReq
 		t.Phase, t.Held = tasks.Awaiting, message
 		return a2awire.RefusalEvent(t, a2a.TaskStateAuthRequired, d.GetRefusal())
 	default:
-		abandon(t)
+		prepareToEnd(t)
 		return a2awire.RefusalEvent(t, a2a.TaskStateRejected, d.GetRefusal())
 	}
 }
 
-// abandon prepares a task to end. If it has an upstream task or an approval open, its runner then withdraws them.
-func abandon(t *tasks.Task) {
+// prepareToEnd prepares a task to end. If it has an upstream task or an approval open, its runner then withdraws them.
+func prepareToEnd(t *tasks.Task) {
 	t.Held = nil
 	if t.RemoteTask != "" || len(t.Approvals) > 0 || t.Phase == tasks.Sending {
 		t.Phase = tasks.Withdrawing

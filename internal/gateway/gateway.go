@@ -1,6 +1,8 @@
-// Package gateway puts agents that cannot be changed behind the PDP. It owns the life of a task, in A2A 1.0's terms:
-// each message is decided, held for approval if need be, sent to its upstream at most once, and what comes back is
-// stored for any replica to serve. The protocols that callers speak are the fronts' concern.
+// Package gateway puts agents that cannot be changed behind the PDP. It manages tasks, as A2A 1.0 defines them.
+// Each message is decided, held for approval if need be, and sent to its upstream at most once. The answer is stored, so
+// that any replica can serve it. Packages a2afront and mcpfront handle the protocols that callers speak.
+//
+// A task's head is its current state without its events (a [tasks.Task]). Its runner is the replica that works on it.
 //
 // Errors meant for callers wrap one of package a2a's, or are faults.
 package gateway
@@ -72,10 +74,10 @@ type Gateway struct {
 	// runner names this replica in the tasks that it works on.
 	runner string
 
-	// When the replica stops, draining ends first, which ends callers' streams. Then life ends, which stops runs and blocking
-	// calls.
-	life, draining context.Context
-	end, drain     context.CancelCauseFunc
+	// When the replica stops, draining ends first, which ends callers' streams. Then running ends, which stops runs and
+	// blocking calls.
+	running, draining          context.Context
+	stopRunning, startDraining context.CancelCauseFunc
 	// starting keeps a run from starting while Run waits for all runs to end.
 	starting sync.RWMutex
 	runs     sync.WaitGroup
@@ -90,8 +92,8 @@ type Gateway struct {
 func New(ctx context.Context, config Config) (*Gateway, error) {
 	g := &Gateway{config: config, runner: rand.Text(), screener: screen.New(config.Service, config.Inspection, config.Log)}
 	g.ledger = tasks.New(tasks.Config{Store: config.Store, Secrets: config.Secrets, Announce: config.Push.Announce, Now: config.Now})
-	g.life, g.end = context.WithCancelCause(context.WithoutCancel(ctx))
-	g.draining, g.drain = context.WithCancelCause(g.life)
+	g.running, g.stopRunning = context.WithCancelCause(context.WithoutCancel(ctx))
+	g.draining, g.startDraining = context.WithCancelCause(g.running)
 	return g, g.ledger.Renew(ctx, g.runner)
 }
 
@@ -101,8 +103,8 @@ func (g *Gateway) Published() []*upstream.Skill {
 	return slices.DeleteFunc(slices.Clone(g.config.Catalogue().Skills), func(s *upstream.Skill) bool { return p.Permission(s.Permission) == nil })
 }
 
-// Open returns the published skills that a caller could use, whatever Advertise says. The listing is audited.
-func (g *Gateway) Open(ctx context.Context, token *identity.Token) ([]*upstream.Skill, error) {
+// UsableSkills returns the published skills that a caller could use, whatever Advertise says. The listing is audited.
+func (g *Gateway) UsableSkills(ctx context.Context, token *identity.Token) ([]*upstream.Skill, error) {
 	skills := g.Published()
 	names := make([]string, len(skills))
 	for i, s := range skills {

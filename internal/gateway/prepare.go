@@ -37,7 +37,8 @@ func (g *Gateway) prepareProxyCall(call ProxyCall) *preparedCall {
 		own.Permission, own.Call.Fields["skill"] = call.Skill.Permission, structpb.NewStringValue(call.Skill.Remote)
 	}
 	var err error
-	if own.Arguments, err = jsonvalue.Parse(call.Arguments); err != nil {
+	own.Arguments, err = jsonvalue.Parse(call.Arguments)
+	if err != nil {
 		own.BadArguments = fmt.Errorf("arguments %w", err)
 	} else {
 		own.BadArguments = examineArguments(p, &own, call.Skill)
@@ -45,7 +46,8 @@ func (g *Gateway) prepareProxyCall(call ProxyCall) *preparedCall {
 	prepared := g.withGatewayPermission(p, own)
 	if gate := p.Permission(g.config.Permission); len(prepared.needs) > 1 && gate != nil && len(gate.Approval.All) > 0 {
 		// The gateway's permission has no arguments of its own, and its approval must still be for this call alone. No schema
-		// describes a call, so its sensitive values are masked here. A mask binds as well as the value does.
+		// describes a call, so its sensitive values are masked here. A mask is a keyed hash, so the approval is still bound
+		// to the value.
 		shown := own.Arguments
 		if permission := p.Permission(own.Permission); permission != nil {
 			shown = permission.Arguments.Shape.Mask(shown, g.config.Secrets.Hasher("masks").Sum)
@@ -68,7 +70,7 @@ func (g *Gateway) withGatewayPermission(p *policy.Policy, own authorize.Need) *p
 func examineArguments(p *policy.Policy, need *authorize.Need, skill *upstream.Skill) error {
 	permission := p.Permission(need.Permission)
 	if permission == nil {
-		return nil // The decision says so.
+		return nil // The decision will deny the unknown permission.
 	}
 	var instance *upstream.Instance
 	var inputs toolschema.Place

@@ -27,14 +27,14 @@ func (g *Gateway) addPush(ctx context.Context, token *identity.Token, t *tasks.T
 	config.Tenant, config.TaskID, config.ID = "", t.ID, cmp.Or(config.ID, a2a.NewMessageID())
 	call, _ := a2asrv.CallContextFrom(ctx)
 	receiver := tasks.Receiver{PushConfig: config, SetBy: tasks.Claims{Token: token}, Legacy: call != nil && call.ProtocolVersion == a2av0.Version}
-	t.Push = append(without(t.Push, config.ID), receiver)
+	t.Push = append(withoutReceiver(t.Push, config.ID), receiver)
 	if len(t.Push) > maxPushConfigs || len(config.ID) > maxIDBytes {
 		return nil, invalid("a task can have %d push configurations, with ids of up to %d bytes", maxPushConfigs, maxIDBytes)
 	}
 	return &config, nil
 }
 
-func without(receivers []tasks.Receiver, id string) []tasks.Receiver {
+func withoutReceiver(receivers []tasks.Receiver, id string) []tasks.Receiver {
 	return slices.DeleteFunc(slices.Clone(receivers), func(r tasks.Receiver) bool { return r.ID == id })
 }
 
@@ -93,7 +93,7 @@ func (g *Gateway) Push(ctx context.Context, token *identity.Token, task a2a.Task
 // DeletePush removes a push configuration from a task, if the task has it.
 func (g *Gateway) DeletePush(ctx context.Context, token *identity.Token, task a2a.TaskID, id string) error {
 	return g.editTask(ctx, token, task, func(t *tasks.Task) error {
-		t.Push = without(t.Push, id)
+		t.Push = withoutReceiver(t.Push, id)
 		return nil
 	})
 }

@@ -110,15 +110,15 @@ type received struct {
 // relay stores the events of one call to the upstream, until the call ends or the task needs no more. It calls onStored after
 // each batch has been stored.
 func (r *run) relay(onStored func(), call func(context.Context, upstream.Agent) iter.Seq2[a2a.Event, error]) error {
-	ctx, hangUp := context.WithCancel(r.ctx)
-	defer hangUp()
+	ctx, cancel := context.WithCancel(r.ctx)
+	defer cancel()
 	ctx, u, err := r.upstreamFor(ctx, r.task, r.token())
 	if err != nil {
 		return err
 	}
 	incoming := readAhead(ctx, call(ctx, u.Agent))
 	x := translator{run: r, followUp: r.task.Phase == tasks.Sending && r.task.RemoteTask != ""}
-	halted, giveUp := r.active.Done(), (<-chan time.Time)(nil)
+	cancelled, giveUp := r.active.Done(), (<-chan time.Time)(nil)
 	timeout := cmp.Or(u.Timeout, upstream.DefaultTimeout)
 	stalled := time.NewTimer(timeout)
 	defer stalled.Stop()
@@ -142,12 +142,12 @@ func (r *run) relay(onStored func(), call func(context.Context, upstream.Agent) 
 				return err
 			}
 			continue
-		case <-halted:
+		case <-cancelled:
 			if u.MCP || r.task.RemoteTask != "" || r.ctx.Err() != nil {
 				return r.active.Err()
 			}
 			// Wait a little longer for the id of the upstream's task, which is needed to cancel that task.
-			halted, giveUp = nil, time.After(upstreamRetryWindow)
+			cancelled, giveUp = nil, time.After(upstreamRetryWindow)
 			continue
 		case <-giveUp:
 			return r.active.Err()

@@ -25,7 +25,7 @@ func FailOpenTasks(ctx context.Context, config Config, by string) (failed int, e
 				continue
 			}
 			after := *t
-			abandon(&after)
+			prepareToEnd(&after)
 			after.Runner = by // This runner has no lease, so the first replica to start takes the task over.
 			if err := g.commit(ctx, &tasks.Change{Before: t, After: &after, Events: []a2a.Event{status(t, a2a.TaskStateFailed, why)}}, by); err != nil {
 				return failed, err

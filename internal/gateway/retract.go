@@ -28,8 +28,8 @@ func (r *run) acknowledge(done chan<- struct{}) error {
 	})
 }
 
-// awaitAcknowledgement holds back the caller's answer, so that a task which the caller knows of survives this replica.
-// The task is stored by now, so if the store is slow the caller is answered all the same.
+// awaitAcknowledgement delays the answer until Tentative is cleared, so that another replica can take over any task that
+// the caller has been told about. The task is stored by now, so if the store is slow the caller is answered all the same.
 func awaitAcknowledgement(done <-chan struct{}) {
 	select {
 	case <-done:

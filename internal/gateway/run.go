@@ -34,10 +34,10 @@ type run struct {
 	// bearer is the token that began this turn. It is never stored, so a run that was taken over has none.
 	bearer identity.Bearer
 
-	// ctx ends when another run takes the task. active also ends when the task is cancelled, and only withdrawing is left to
-	// do.
-	ctx, active context.Context
-	quit, halt  context.CancelFunc
+	// ctx ends when another run takes the task. active also ends when the task is cancelled, after which the run only
+	// cancels the task's approvals and the upstream's task.
+	ctx, active             context.Context
+	cancelCtx, cancelActive context.CancelFunc
 }
 
 var errSuperseded = errors.New("the task has passed to another run")
@@ -50,7 +50,7 @@ func (g *Gateway) commitAndRun(ctx context.Context, c *tasks.Change, outgoing *a
 	}
 	g.starting.RLock()
 	defer g.starting.RUnlock()
-	if g.life.Err() != nil {
+	if g.running.Err() != nil {
 		return errStopping
 	}
 	r := &run{Gateway: g, task: c.After, bearer: c.After.Claims.Bearer, progressed: time.Now()}
@@ -60,15 +60,15 @@ func (g *Gateway) commitAndRun(ctx context.Context, c *tasks.Change, outgoing *a
 	if toSend {
 		c.After.Tentative = c.After.Phase == tasks.Awaiting
 	}
-	r.ctx, r.quit = context.WithCancel(trace.ContextWithSpanContext(g.life, trace.SpanContextFromContext(ctx)))
-	r.active, r.halt = context.WithCancel(r.ctx)
+	r.ctx, r.cancelCtx = context.WithCancel(trace.ContextWithSpanContext(g.running, trace.SpanContextFromContext(ctx)))
+	r.active, r.cancelActive = context.WithCancel(r.ctx)
 	changedByOthers := g.ledger.WatchOutsideChanges(r.ctx, c.After.ID)
 
 	// The commit uses the run's context, so that a caller who disconnects cannot leave a stored task with no runner.
 	err := g.commit(r.ctx, c, by)
 	unconfirmed := errors.Is(err, store.ErrUnavailable)
 	if err != nil && !unconfirmed {
-		r.quit()
+		r.cancelCtx()
 		return err
 	}
 	begin, acknowledged := func() error { return nil }, make(chan struct{})
@@ -84,7 +84,7 @@ func (g *Gateway) commitAndRun(ctx context.Context, c *tasks.Change, outgoing *a
 		r.outgoing = outgoing
 	}
 	g.runs.Go(func() {
-		defer r.quit()
+		defer r.cancelCtx()
 		if begin() == nil {
 			go r.watchForOutsideChanges(changedByOthers, c.After)
 			r.work()
@@ -111,15 +111,16 @@ func (r *run) watchForOutsideChanges(changedByOthers <-chan struct{}, began *tas
 		var t *tasks.Task
 		err := r.retryWhileUnavailable(func() (err error) {
 			// Stopping a run cannot be undone, and no replica takes over from a live runner, so confirm the read first.
-			if t, err = r.ledger.GetOne(r.ctx, began.ID); err == nil && (!isSameRun(began, t) || t.Phase == tasks.Withdrawing) {
+			t, err = r.ledger.GetOne(r.ctx, began.ID)
+			if err == nil && (!isSameRun(began, t) || t.Phase == tasks.Withdrawing) {
 				t, err = r.ledger.Confirmed(r.ctx, began.ID)
 			}
 			return err
 		})
 		if err == nil && !isSameRun(began, t) {
-			r.quit()
+			r.cancelCtx()
 		} else if err == nil && t.Phase == tasks.Withdrawing {
-			r.halt()
+			r.cancelActive()
 		}
 	}
 }
@@ -241,7 +242,7 @@ func (r *run) failTask(cause error) error {
 	r.config.Log.WarnContext(r.ctx, "a task failed", "task", r.task.ID, "upstream", r.task.Upstream, "error", logged)
 	end := func(t *tasks.Task) []a2a.Event {
 		t.Phase = tasks.Idle
-		abandon(t)
+		prepareToEnd(t)
 		return append(rest, status(t, a2a.TaskStateFailed, why))
 	}
 	if err := r.changeUnlessEnded(end); !errors.Is(err, tasks.ErrTooLarge) {

@@ -112,7 +112,7 @@ func (g *Gateway) waitForResult(ctx context.Context, token *identity.Token, t *t
 	if hasResult() {
 		return nil
 	}
-	for events, err := range g.follow(ctx, g.life, token, t) {
+	for events, err := range g.follow(ctx, g.running, token, t) {
 		view.Apply(events...)
 		if err != nil || hasResult() {
 			return err

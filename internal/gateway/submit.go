@@ -25,7 +25,7 @@ const maxIDBytes = 1024
 
 var errStopping = fault.Unavailable.Errorf("the server is stopping, so nothing was done; try again")
 
-// submission is a caller's message on its way into a task.
+// submission holds the state of accepting one message from a caller into a task.
 type submission struct {
 	*Gateway
 	token *identity.Token
@@ -122,7 +122,7 @@ func (s *submission) findDuplicate(ctx context.Context) (bool, error) {
 
 func (s *submission) accept(ctx context.Context) (err error) {
 	c := tasks.Change{Message: s.req.Message.ID}
-	c.Before, c.After, err = s.nextHead(ctx)
+	c.Before, c.After, err = s.loadOrCreateTask(ctx)
 	if err != nil {
 		return err
 	}
@@ -154,8 +154,8 @@ func (s *submission) accept(ctx context.Context) (err error) {
 	}
 	// The request id comes from the caller's message id. A message id runs only once, so reusing it gains the caller no free
 	// call.
-	attempt := sha256.Sum256([]byte(store.Name("", string(s.req.Message.TaskID), s.req.Message.ID)))
-	d, err := s.decide(ctx, t, call, hex.EncodeToString(attempt[:]))
+	requestID := sha256.Sum256([]byte(store.Name("", string(s.req.Message.TaskID), s.req.Message.ID)))
+	d, err := s.decide(ctx, t, call, hex.EncodeToString(requestID[:]))
 	if err != nil {
 		return err
 	}
@@ -178,8 +178,9 @@ func (s *submission) accept(ctx context.Context) (err error) {
 	return nil
 }
 
-// nextHead returns the head of the task that the message continues, or nil for a new task, and a head to store in its place.
-func (s *submission) nextHead(ctx context.Context) (before, after *tasks.Task, err error) {
+// loadOrCreateTask returns the head of the task that the message continues, or nil for a new task, and a head to store in
+// its place.
+func (s *submission) loadOrCreateTask(ctx context.Context) (before, after *tasks.Task, err error) {
 	m := s.req.Message
 	if m.TaskID == "" {
 		now := s.config.Now().UTC()
@@ -188,7 +189,8 @@ func (s *submission) nextHead(ctx context.Context) (before, after *tasks.Task, e
 			Claims: tasks.Claims{Token: s.token}, Created: now, Turn: 1,
 		}, nil
 	}
-	if before, err = s.loadOwnTask(ctx, s.token, m.TaskID); err != nil {
+	before, err = s.loadOwnTask(ctx, s.token, m.TaskID)
+	if err != nil {
 		return nil, nil, err
 	}
 	switch {
@@ -218,7 +220,7 @@ func (s *submission) resolveSkill(ctx context.Context, t *tasks.Task) (*upstream
 		return nil, err
 	}
 	if id == "" {
-		open, err := s.Open(ctx, s.token)
+		open, err := s.UsableSkills(ctx, s.token)
 		if err != nil {
 			return nil, err
 		}

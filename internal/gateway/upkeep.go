@@ -20,18 +20,18 @@ func (g *Gateway) Run(ctx context.Context) {
 	leased := make(chan struct{})
 	go func() {
 		defer close(leased)
-		for sleep.For(g.life, renewEvery) == nil {
-			_ = g.ledger.Renew(g.life, g.runner) // An outage is logged where it fails a call.
+		for sleep.For(g.running, renewEvery) == nil {
+			_ = g.ledger.Renew(g.running, g.runner) // An outage is logged where it fails a call.
 		}
 	}()
 	g.maintain(ctx)
 
-	g.drain(errStopping)
+	g.startDraining(errStopping)
 	for deadline := time.Now().Add(g.config.StopTimeout); g.unanswered.Load() > 0 && time.Now().Before(deadline); {
 		time.Sleep(10 * time.Millisecond)
 	}
 	g.starting.Lock()
-	g.end(errStopping)
+	g.stopRunning(errStopping)
 	g.starting.Unlock()
 	g.runs.Wait()
 	<-leased

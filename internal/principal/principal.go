@@ -31,8 +31,8 @@ type Principal struct {
 	// TokenProblem, unless empty, says why the access token is not valid.
 	TokenProblem string
 
-	// limitedToBothStandingLists is set when the call came with no delegation, and the key's agent has been added beside another actor.
-	// The call is then limited to what both agents have in their standing lists.
+	// limitedToBothStandingLists is set when the call came with no delegation, and the key's agent has been added beside
+	// another actor. The call is then limited to what both agents have in their standing lists.
 	limitedToBothStandingLists bool
 }
 
@@ -62,8 +62,8 @@ func (p *Principal) QualifyScope(scope string) string {
 }
 
 // AddAgent adds the agent that an API key belongs to, unless id is empty. If the call has another actor, that stays the
-// actor, because the service that asks uses the actor to identify its own caller.
-// The key's agent then joins the chain, where it can only narrow a decision.
+// actor, because the service that asks uses the actor to identify its own caller. The key's agent then joins the chain,
+// where it can only narrow a decision.
 func (p *Principal) AddAgent(id string) error {
 	chain := p.Delegation.GetChain()
 	switch {

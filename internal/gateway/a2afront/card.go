@@ -77,8 +77,8 @@ func (f *Front) publicCard(ctx context.Context) (*publicCard, error) {
 	return next, nil
 }
 
-// bothVersions returns a card with the members of 0.3 and 1.0. Its first signature is over all of it. Its second is over
-// the members of 1.0, for the clients that drop what they do not know before they verify.
+// bothVersions returns a card with the members of 0.3 and 1.0. The first signature covers the whole card. The second
+// covers only the members of 1.0, for clients that drop unknown members before they verify.
 func (f *Front) bothVersions(ctx context.Context, current []byte, card *a2a.AgentCard) ([]byte, error) {
 	both, err := a2awire.LegacyCardJSON(ctx, card)
 	if err != nil {
@@ -117,7 +117,7 @@ func (f *Front) serveCard(w http.ResponseWriter, r *http.Request) {
 	header.Set("Access-Control-Allow-Origin", "*")
 	header.Set("Vary", a2a.SvcParamVersion)
 	header.Set("Cache-Control", "public, max-age=60")
-	// The tag is weak, as each replica's signature differs. It names the key, so that a card is fetched anew with it.
+	// The ETag is weak, as each replica's signature differs. It includes the key, so clients refetch when the key changes.
 	header.Set("ETag", fmt.Sprintf(`W/"%x-%s-%.8s"`, card.digest[:12], form, f.keyID))
 	http.ServeContent(w, r, "", card.made, bytes.NewReader(src))
 }
@@ -169,7 +169,8 @@ func (f *Front) render(ctx context.Context, token *identity.Token) (src []byte, 
 	if gate := f.edge.Service.Policy().Permission(f.edge.Permission); gate != nil {
 		addGatewayScope(members, gate, f.edge.Service.CardSchemes(identity.Gateway(token)))
 	}
-	if src, err = json.Marshal(members); err != nil {
+	src, err = json.Marshal(members)
+	if err != nil {
 		return nil, nil, err
 	}
 	card = &a2a.AgentCard{Skills: []a2a.AgentSkill{}}

@@ -25,7 +25,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/quota"
 )
 
-// Version is what the gateway's card and its MCP server give as their own.
+// Version is the version that the gateway reports in its card and as an MCP server.
 const Version = "1"
 
 // Edge holds the dependencies of the A2A and MCP fronts. Every field but Permission is required.
@@ -40,9 +40,9 @@ type Edge struct {
 	Audience string
 	// PublicURL is where callers reach the server, with no trailing slash.
 	PublicURL string
-	// Requests bounds how many each caller has open. Any of them may be a stream, or wait for its task.
+	// Requests limits how many requests each caller has open. Any of them may be a stream, or wait for its task.
 	Requests *quota.Quota
-	// Room is where large requests take turns to be decoded, with those of the API.
+	// Room limits how many large requests are decoded at once. The gateway shares it with the API.
 	Room *quota.Room
 	// Started is closed once the upstreams have had their time to say what they offer. Callers wait for that, because a
 	// client that connects as the server starts would otherwise keep a list that lacks some tools.
@@ -92,7 +92,7 @@ func (e *Edge) CountRequest(token *identity.Token) (quota.Share, *pdp.Refusal) {
 	return share, nil
 }
 
-// Challenge returns the refusal for a skill that a token with another scope would get past, or nil.
+// Challenge returns the refusal for a skill if a token with another scope would help, and otherwise nil.
 func (e *Edge) Challenge(ctx context.Context, token *identity.Token, skill string) *pdp.Refusal {
 	refusal, err := e.Gateway.Challenge(ctx, token, skill)
 	if err != nil {
@@ -139,7 +139,7 @@ func (e *Edge) Serve(
 
 // Listed returns the skills that a caller is shown, on either front.
 func (e *Edge) Listed(ctx context.Context, token *identity.Token) ([]*upstream.Skill, error) {
-	skills, err := e.Gateway.Open(ctx, token)
+	skills, err := e.Gateway.UsableSkills(ctx, token)
 	if err != nil {
 		return nil, err
 	}

@@ -61,8 +61,8 @@ func (c *Config) shared() bool { return c.Command != nil && c.Command.Shared }
 // sessionKey says which session a client uses.
 type sessionKey struct{ caller, scope string }
 
-// key gives a client with a session of its own a matching one over HTTP. Otherwise the caller has one session, or one
-// for each set of capabilities that its clients have, since a handshake fixes those.
+// key chooses the upstream session for a client. Over HTTP, a client that has a session with the gateway gets its own
+// upstream session. Otherwise a caller's clients share one session for each set of capabilities, which a handshake fixes.
 func (c *Config) key(client *Client) sessionKey {
 	if client.Session != "" && c.Command == nil {
 		return sessionKey{client.Caller, "session " + client.Session}

@@ -79,7 +79,8 @@ func (s *Server) ForListing(ctx context.Context, client *Client, use func(*Sessi
 	if session != nil {
 		session.end(ErrSessionLost) // The request that found it lost may not have ended it yet.
 	}
-	if session, err = s.Session(ctx, client); err != nil {
+	session, err = s.Session(ctx, client)
+	if err != nil {
 		return err
 	}
 	session.replacesLost.Store(true)
@@ -360,7 +361,8 @@ func (s *Server) replace(ctx context.Context, client *Client, lost *Session) err
 		return err
 	}
 	defer next.end(errStopped)
-	if _, err = next.handshake(ctx, client); err == nil {
+	_, err = next.handshake(ctx, client)
+	if err == nil {
 		err = s.records.write(ctx, lost.key, record{ID: next.remoteID(), Version: next.version, Used: time.Now()}, s.config.Load().IdleTimeout)
 	}
 	if err != nil {

@@ -101,7 +101,7 @@ func notAllowed(w http.ResponseWriter) {
 	http.Error(w, "Send MCP messages with POST. GET and DELETE need the Mcp-Session-Id that initialize gave.", http.StatusMethodNotAllowed)
 }
 
-// trustsOrigin keeps out pages that reach a local gateway by rebinding a name. Host is no help, as such a page sets it.
+// trustsOrigin guards a local gateway against DNS rebinding. It ignores Host, because an attacking page controls that header.
 func (f *Front) trustsOrigin(origins []string) bool {
 	if len(origins) == 0 {
 		return true

@@ -18,8 +18,8 @@ import (
 )
 
 // pausedCall is a call whose upstream has asked a question on the call's own response, as servers did before the
-// stateless revision. A stateless client cannot be asked that way, so its request is ended while this replica keeps the
-// upstream's open. The client's repeat of the call takes it up again.
+// stateless revision. A stateless client cannot be asked that way, so the client's request is ended while this replica
+// keeps the request to the upstream open. The call resumes when the client repeats it.
 type pausedCall struct {
 	exchange *mcpclient.Exchange
 	question jsontext.Value

@@ -37,7 +37,7 @@ type sessionState struct {
 // maxSealedPart keeps a session's id short enough for the header buffers of proxies.
 const maxSealedPart = 512
 
-// seal returns a value as text that only this caller can bring back, and only for the same purpose.
+// seal encrypts a value as text that unseal accepts only from this caller, and only for the same purpose.
 func (r *request) seal(purpose string, value any) string {
 	return base64.RawURLEncoding.EncodeToString(r.front.box.Seal(store.Name(purpose, r.client.Caller), mcpwire.JSON(value)))
 }

@@ -58,7 +58,8 @@ func (g *guard) dial(ctx context.Context, network, address string) (net.Conn, er
 			continue
 		}
 		var conn net.Conn
-		if conn, err = g.connect(ctx, network, net.JoinHostPort(addr.Unmap().String(), port)); err == nil {
+		conn, err = g.connect(ctx, network, net.JoinHostPort(addr.Unmap().String(), port))
+		if err == nil {
 			return conn, nil
 		}
 	}

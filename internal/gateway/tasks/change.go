@@ -52,7 +52,8 @@ func (l *Ledger) Commit(ctx context.Context, c *Change) (err error) {
 	_, err = l.Store.Commit(ctx, Space, *c.tx)
 	if again && errors.Is(err, store.ErrConflict) {
 		var batch store.Record
-		if batch, err = l.readConfirmed(ctx, batchKey(c.After.ID, c.After.Batches)); err == nil && !bytes.Equal(batch.Value, c.batch) {
+		batch, err = l.readConfirmed(ctx, batchKey(c.After.ID, c.After.Batches))
+		if err == nil && !bytes.Equal(batch.Value, c.batch) {
 			err = store.ErrConflict
 		}
 	}
@@ -69,7 +70,8 @@ func (l *Ledger) prepare(c *Change) (err error) {
 		if update, ok := event.(*a2a.TaskStatusUpdateEvent); ok {
 			t.State, t.Updated, update.Status.Timestamp = update.Status.State, now, &now
 		}
-		if batch[i], err = entryOf(event); err != nil {
+		batch[i], err = entryOf(event)
+		if err != nil {
 			return err
 		}
 	}

@@ -71,11 +71,12 @@ func (a *a2aAgent) discover(ctx context.Context) (*Offer, error) {
 	}
 	var first error
 	for _, place := range places {
-		var offer *Offer
-		_, err := resolver.Resolve(ctx, place.String())
-		if err != nil {
-			err = call.errorForOperator(err)
-		} else if offer, err = a.readCard(ctx, raw); err == nil {
+		if _, err := resolver.Resolve(ctx, place.String()); err != nil {
+			first = cmp.Or(first, call.errorForOperator(err))
+			continue
+		}
+		offer, err := a.readCard(ctx, raw)
+		if err == nil {
 			return offer, a.useOffer(ctx, offer)
 		}
 		first = cmp.Or(first, err)

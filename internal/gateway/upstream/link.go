@@ -156,7 +156,8 @@ func (l *link) send(req *http.Request) (*http.Response, error) {
 		_ = res.Body.Close()
 		refused = header
 		if body != nil {
-			if body, err = req.GetBody(); err != nil {
+			body, err = req.GetBody()
+			if err != nil {
 				return nil, err
 			}
 		}
