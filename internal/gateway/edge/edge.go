@@ -1,5 +1,5 @@
-// Package edge is what the gateway's fronts have in common: who is let in, what each caller is shown, and how a failure
-// is shown to a caller.
+// Package edge has what the A2A and MCP fronts share: authentication, quotas, the list of skills that a caller is shown,
+// and the wording of errors.
 package edge
 
 import (
