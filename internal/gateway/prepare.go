@@ -104,10 +104,12 @@ func (g *Gateway) prepareMessage(skill *upstream.Skill, req *a2a.SendMessageRequ
 	}
 	p, own := g.config.Service.Policy(), authorize.Need{Permission: skill.Permission}
 	var err error
-	if own.Arguments, err = a2awire.Arguments(req.Message); err != nil {
+	own.Arguments, err = a2awire.Arguments(req.Message)
+	if err != nil {
 		return nil, err
 	}
-	if own.Call, err = a2awire.Call(skill.Remote, req); err != nil {
+	own.Call, err = a2awire.Call(skill.Remote, req)
+	if err != nil {
 		return nil, err
 	}
 	own.Call.Fields["upstream"] = structpb.NewStringValue(skill.Upstream.Name)
