@@ -135,7 +135,7 @@ func FuzzDecodeProto(f *testing.F) {
 }
 
 func seed(f *testing.F, format func(proto.Message) []byte) {
-	g := generator{rand.New(rand.NewPCG(testseed.Get(t), 4))}
+	g := generator{rand.New(rand.NewPCG(testseed.Get(f), 4))}
 	for _, s := range slices.Repeat(requests(), 3) {
 		f.Add(format(g.message(s.New())))
 	}
