@@ -23,12 +23,9 @@ func charged(t *testing.T, s store.Store, now time.Time, decisions ...string) Bi
 	bill := billOf(twoLimits(t), "ana", 10, now)
 	for _, decision := range decisions {
 		var tx store.Tx
-		if err := bill.Charge(&tx, decision); err != nil {
-			t.Fatal(err)
-		}
-		if _, err := s.Commit(t.Context(), store.State, tx); err != nil {
-			t.Fatal(err)
-		}
+		must(t, bill.Charge(&tx, decision))
+		_, err := s.Commit(t.Context(), store.State, tx)
+		must(t, err)
 	}
 	return bill
 }
@@ -62,9 +59,8 @@ func TestHugeReportsDoNotWrapACounterRound(t *testing.T) {
 		now, decisions := time.Now(), []string{"a", "b", "c", "d", "e", "f", "g", "h"}
 		bill, last := charged(t, s, now, decisions...), int64(0)
 		for _, decision := range decisions {
-			if _, err := Report(t.Context(), s, twoLimits(t), decision, map[string]float64{"fixed": 1<<53 - 1}, now); err != nil {
-				t.Fatal(err)
-			}
+			_, err := Report(t.Context(), s, twoLimits(t), decision, map[string]float64{"fixed": 1<<53 - 1}, now)
+			must(t, err)
 			got, err := bill.Read(t.Context(), s)
 			if err != nil || got[1] <= last && got[1] != math.MaxInt64 {
 				t.Fatalf("after %d the counters are %v, %v", last, got, err)
@@ -79,9 +75,7 @@ func TestSweepingLeavesOnlyCurrentCountersOnTheList(t *testing.T) {
 	charged(t, s, now, "early")
 	later := now.Add(3 * time.Hour)
 	current := charged(t, s, later, "late")
-	if err := Sweep(t.Context(), s, later); err != nil {
-		t.Fatal(err)
-	}
+	must(t, Sweep(t.Context(), s, later))
 	got, err := s.Members(t.Context(), store.State, store.Range{Index: usageIndex, Limit: 10})
 	if err != nil || len(got[0]) != 2 || got[0][0] != ending(current[0].Slot, current[0].listed) {
 		t.Errorf("the list is %v, %v", got, err)

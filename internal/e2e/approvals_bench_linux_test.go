@@ -66,9 +66,7 @@ func BenchmarkIdleWaiters(b *testing.B) {
 			for b.Loop() {
 				b.StopTimer()
 				token, err := askToSign(b.Context(), agent, "ana", map[string]any{"id": "waited"})
-				if err != nil {
-					b.Fatal(err)
-				}
+				check(b, err)
 				ctx, cancel := context.WithCancel(b.Context())
 				woken := park(ctx, b, agent, token, 1000)
 				time.Sleep(time.Second) // Nothing tells when the last long-poll has begun to wait.
@@ -120,9 +118,7 @@ func park(ctx context.Context, b *testing.B, client *apptest.Client, token strin
 		if err == nil {
 			_, err = stream.Receive()
 		}
-		if err != nil {
-			b.Fatal(err)
-		}
+		check(b, err)
 		woken.Go(func() {
 			for {
 				if res, err := stream.Receive(); err != nil {
@@ -154,9 +150,7 @@ func BenchmarkInbox(b *testing.B) {
 				return err
 			})
 		}
-		if err := filling.Wait(); err != nil {
-			b.Fatal(err)
-		}
+		check(b, filling.Wait())
 		for _, approver := range []string{"editor", "counsel", "owner"} {
 			b.Run(approver, func(b *testing.B) {
 				client := replica.Client(approver, apptest.JSON)

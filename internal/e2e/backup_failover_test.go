@@ -19,10 +19,8 @@ func TestARestoreUnderSentinelOrOnAClusterSpendsNothingTwice(t *testing.T) {
 	for name, start := range map[string]func(testing.TB) *storetest.Redis{"sentinel": storetest.StartSentinel, "cluster": storetest.StartCluster} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			options, dir := blog(t), t.TempDir()
-			redis := start(t)
-			options.Redis = redis
-			r := apptest.Start(t, options)
+			redis, dir := start(t), t.TempDir()
+			r := blogOn(t, redis).Start()
 			token := r.Client(apptest.Agent, apptest.JSON).Decide(publish).GetApproval().GetToken()
 			r.Client("dana", apptest.JSON).Approve(token)
 			for i, master := range redis.Masters {

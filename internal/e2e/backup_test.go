@@ -175,7 +175,5 @@ func TestAnOlderCopyOfTheStoresFileIsRefusedUntilItIsRestored(t *testing.T) {
 }
 
 func TestARedisThatLoadedNothingIsNotRestored(t *testing.T) {
-	options := blog(t)
-	options.Redis = storetest.StartRedis(t)
-	wantRefusal(t, "does not read dump.rdb", nil, "", "restore", "--config", apptest.New(t, options).NewConfig(), "--in-place")
+	wantRefusal(t, "does not read dump.rdb", nil, "", "restore", "--config", blogOn(t, storetest.StartRedis(t)).NewConfig(), "--in-place")
 }

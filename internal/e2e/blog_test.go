@@ -12,6 +12,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/app/apptest"
 	"github.com/agentpdp/agentpdp/internal/audit/report"
 	"github.com/agentpdp/agentpdp/internal/policytest"
+	"github.com/agentpdp/agentpdp/internal/store/storetest"
 )
 
 const (
@@ -36,6 +37,13 @@ func blog(t *testing.T) apptest.Options {
 		Policy: apptest.File(t, "examples/blog/policy.yaml"),
 		Keys:   map[string]string{"dana": "person: {id: dana, tenant: acme}"},
 	}
+}
+
+// blogOn is a deployment of blog on a Redis or, given nil, on the embedded store.
+func blogOn(t *testing.T, redis *storetest.Redis) *apptest.Deployment {
+	options := blog(t)
+	options.Redis = redis
+	return apptest.New(t, options)
 }
 
 // redeem is publish with an approval's token.
@@ -74,10 +82,10 @@ func wantResponse(t *testing.T, res apptest.Response, status int, text string) {
 	}
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
+func check(tb testing.TB, err error) {
+	tb.Helper()
 	if err != nil {
-		t.Fatal(err)
+		tb.Fatal(err)
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math"
 	"net/http"
-	"os/exec"
 	"strings"
 	"testing"
 	"time"
@@ -35,9 +34,7 @@ func reportTokens(t *testing.T, client *apptest.Client, d *pdpv1.Decision, token
 
 func TestTheModelsExamplePassesItsTests(t *testing.T) {
 	for _, args := range [][]string{{"check", "--strict"}, {"test"}} {
-		if out, err := exec.CommandContext(t.Context(), apptest.Binary(t), append(args, apptest.Path(t, "examples/models"))...).CombinedOutput(); err != nil {
-			t.Errorf("%v: %v\n%s", args, err, out)
-		}
+		wantCommand(t, nil, append(args, apptest.Path(t, "examples/models"))...)
 	}
 }
 

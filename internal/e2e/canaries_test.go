@@ -10,6 +10,16 @@ import (
 	"github.com/agentpdp/agentpdp/internal/identity/tokens/tokentest"
 )
 
+// wantNone checks that a text holds none of the canaries.
+func wantNone(t *testing.T, where, text string, canaries ...string) {
+	t.Helper()
+	for _, canary := range canaries {
+		if at := strings.Index(text, canary); at >= 0 {
+			t.Errorf("%s holds %q", where, text[max(at-200, 0):at+len(canary)])
+		}
+	}
+}
+
 func TestNoCredentialAppearsInAnAnswerOrTheLog(t *testing.T) {
 	o := newOffice(t, "")
 	replica := o.Start()
@@ -62,10 +72,6 @@ func TestNoCredentialAppearsInAnAnswerOrTheLog(t *testing.T) {
 		}
 	}
 	for _, credential := range credentials {
-		for _, part := range []string{credential[:24], credential[len(credential)-24:]} {
-			if at := strings.Index(all, part); at >= 0 {
-				t.Errorf("a credential is in %q", all[max(at-200, 0):at+len(part)])
-			}
-		}
+		wantNone(t, "an answer or the log", all, credential[:24], credential[len(credential)-24:])
 	}
 }

@@ -57,11 +57,9 @@ func TestACardShowsWhatItsReaderMaySeeAndIsAudited(t *testing.T) {
 
 	var got []string
 	testwait.For(t, "the listings to be recorded", func() bool {
-		res, err := replica.Client(apptest.Admin, apptest.Proto).Audit.QueryAudit(t.Context(),
-			&pdpv1.QueryAuditRequest{Kind: pdpv1.AuditKind_AUDIT_KIND_LISTING})
-		check(t, err)
+		records := searchTrail(t, replica.Client(apptest.Admin, apptest.Proto), &pdpv1.QueryAuditRequest{Kind: pdpv1.AuditKind_AUDIT_KIND_LISTING})
 		got = nil
-		for _, r := range slices.Backward(res.GetRecords()) {
+		for _, r := range slices.Backward(records) {
 			got = append(got, fmt.Sprintf("%s %s %v", r.GetEvent(), r.GetSubject().GetId(), r.GetNames()))
 		}
 		return len(got) >= len(want)
@@ -173,13 +171,9 @@ func BenchmarkExtendedCard(b *testing.B) {
 	text := fmt.Sprintf(`{"extended":true,"subject":{"id":"ana","roles":["member"]},"skills":{%s},
 		"card":{"name":"Documents","supportedInterfaces":[{"url":"https://a.example"}],"skills":[%s]}}`, strings.Join(guards, ","), strings.Join(skills, ","))
 	var req pdpv1.RenderCardRequest
-	if err := protojson.Unmarshal([]byte(text), &req); err != nil {
-		b.Fatal(err)
-	}
+	check(b, protojson.Unmarshal([]byte(text), &req))
 	binary, err := proto.Marshal(&req)
-	if err != nil {
-		b.Fatal(err)
-	}
+	check(b, err)
 	for codec, body := range map[string]string{"proto": string(binary), "json": text} {
 		b.Run(codec, func(b *testing.B) {
 			for b.Loop() {

@@ -14,7 +14,6 @@ import (
 
 	"github.com/agentpdp/agentpdp/internal/app"
 	"github.com/agentpdp/agentpdp/internal/app/apptest"
-	"github.com/agentpdp/agentpdp/internal/config"
 	"github.com/agentpdp/agentpdp/internal/store/storetest"
 	"github.com/agentpdp/agentpdp/internal/testwait"
 )
@@ -74,10 +73,8 @@ func TestTheKubernetesExamplesConfigurationLoadsAndNamesWhatIsMounted(t *testing
 	manifests := apptest.File(t, "deploy/kubernetes/pdp.yaml")
 	var first struct{ Data map[string]string }
 	check(t, yaml.Unmarshal([]byte(strings.Split(manifests, "\n---\n")[0]), &first))
-	path := filepath.Join(t.TempDir(), "pdp.yaml")
-	apptest.Write(t, path, first.Data["pdp.yaml"])
 	t.Setenv("REDIS_PASSWORD", "example")
-	c, err := config.Load(path)
+	c, err := loadConfig(t, first.Data["pdp.yaml"])
 	check(t, err)
 	for _, dir := range []string{c.Policy, c.DataDir, filepath.Dir(c.SecretFile), filepath.Dir(c.TLS.Cert), filepath.Dir(c.TLS.Key)} {
 		if !regexp.MustCompile("mountPath: " + dir + "[,}]").MatchString(manifests) {

@@ -14,7 +14,20 @@ import (
 	"github.com/agentpdp/agentpdp/internal/config"
 )
 
-var codeBlock = regexp.MustCompile("(?ms)^```(\\w+)\n(.*?)^```$")
+// codeBlocks returns each fenced block of a page as its whole, its language and its code.
+func codeBlocks(t *testing.T, page string) [][]string {
+	blocks := regexp.MustCompile("(?ms)^```(\\w+)\n(.*?)^```$").FindAllStringSubmatch(apptest.File(t, page), -1)
+	if len(blocks) == 0 {
+		t.Fatalf("%s has no examples", page)
+	}
+	return blocks
+}
+
+func loadConfig(t *testing.T, text string) (*config.Config, error) {
+	path := filepath.Join(t.TempDir(), "pdp.yaml")
+	apptest.Write(t, path, text)
+	return config.Load(path)
+}
 
 // shows reports whether got has all that a page shows, where "…" stands for any value.
 func shows(page, got any) bool {
@@ -40,8 +53,8 @@ func TestTheAPIPagesExamplesPrintWhatItShows(t *testing.T) {
 	replica := apptest.Start(t, blog(t))
 	env := append(os.Environ(), "PDP_URL="+replica.URL, "PDP_KEY="+replica.Key(apptest.Agent), "APPROVER_KEY="+replica.Key("dana"),
 		"no_proxy=127.0.0.1", "PATH="+filepath.Dir(grpcurl(t))+string(os.PathListSeparator)+os.Getenv("PATH"))
-	blocks := codeBlock.FindAllStringSubmatch(apptest.File(t, "docs/api.md"), -1)
-	if len(blocks) == 0 || len(blocks)%2 != 0 {
+	blocks := codeBlocks(t, "docs/api.md")
+	if len(blocks)%2 != 0 {
 		t.Fatalf("the page has %d blocks", len(blocks))
 	}
 	for pair := range slices.Chunk(blocks, 2) {
@@ -65,14 +78,8 @@ func TestTheConfigurationPagesExamplesLoad(t *testing.T) {
 	t.Setenv("ANA_KEY_SHA256", strings.Repeat("56", 32))
 	t.Setenv("OPS_KEY_SHA256", strings.Repeat("78", 32))
 	t.Setenv("REDIS_PASSWORD", "example")
-	blocks := codeBlock.FindAllStringSubmatch(apptest.File(t, "docs/configuration.md")+apptest.File(t, "docs/gateway-credentials.md"), -1)
-	if len(blocks) == 0 {
-		t.Fatal("the page has no examples")
-	}
-	for _, block := range blocks {
-		path := filepath.Join(t.TempDir(), "pdp.yaml")
-		apptest.Write(t, path, block[2])
-		if _, err := config.Load(path); err != nil {
+	for _, block := range append(codeBlocks(t, "docs/configuration.md"), codeBlocks(t, "docs/gateway-credentials.md")...) {
+		if _, err := loadConfig(t, block[2]); err != nil {
 			t.Errorf("%s\n%v", block[2], err)
 		}
 	}

@@ -1,12 +1,8 @@
 package e2e
 
 import (
-	"path/filepath"
 	"strings"
 	"testing"
-
-	"github.com/agentpdp/agentpdp/internal/app/apptest"
-	"github.com/agentpdp/agentpdp/internal/config"
 )
 
 func TestUnsafeTLSAndCORSSettingsAreMistakes(t *testing.T) {
@@ -30,9 +26,7 @@ func TestUnsafeTLSAndCORSSettingsAreMistakes(t *testing.T) {
 		"cors: {origins: ['https://example.com:443']}" + keys:                "exact origin",
 		"cors: {origins: ['http://example.com']}" + keys:                     "needs https",
 	} {
-		path := filepath.Join(t.TempDir(), "pdp.yaml")
-		apptest.Write(t, path, "policy: p\n"+text)
-		if _, err := config.Load(path); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := loadConfig(t, "policy: p\n"+text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s\nwant a mistake that says %q, got %v", text, want, err)
 		}
 	}

@@ -20,7 +20,7 @@ import (
 )
 
 // begin starts a call, and returns once its handler is waiting for the body. Finishing it sends the body.
-func begin(t *testing.T, replica *apptest.Replica, path, body string) (finish func() apptest.Response) {
+func begin(t *testing.T, replica *apptest.Replica, path, body string) (conn net.Conn, finish func() apptest.Response) {
 	conn, err := dial(t, replica)
 	check(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
@@ -36,7 +36,7 @@ func begin(t *testing.T, replica *apptest.Replica, path, body string) (finish fu
 		return apptest.Response{Status: res.StatusCode, Body: string(text)}
 	}
 	wantResponse(t, read(), http.StatusContinue, "")
-	return func() apptest.Response {
+	return conn, func() apptest.Response {
 		fmt.Fprint(conn, body)
 		return read()
 	}
@@ -49,8 +49,8 @@ func dial(t *testing.T, replica *apptest.Replica) (net.Conn, error) {
 func TestAStopFinishesCallsAndEndsWaits(t *testing.T) {
 	replica := apptest.New(t, blog(t)).Launch()
 	token := replica.Client(apptest.Agent, apptest.GRPC).Decide(publish).GetApproval().GetToken()
-	charge := begin(t, replica, decidePath, refund)
-	wait := begin(t, replica, "/pdp.v1.ApprovalService/GetApproval", `{"token": "`+token+`", "wait": "300s"}`)
+	_, charge := begin(t, replica, decidePath, refund)
+	_, wait := begin(t, replica, "/pdp.v1.ApprovalService/GetApproval", `{"token": "`+token+`", "wait": "300s"}`)
 
 	replica.Interrupt()
 	testwait.For(t, "the port to close", func() bool {

@@ -21,9 +21,7 @@ import (
 func peakMiB(tb testing.TB, replica *apptest.Replica) float64 {
 	status := apptest.File(tb, fmt.Sprintf("/proc/%d/status", replica.Process.Pid))
 	kib, err := strconv.ParseFloat(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindStringSubmatch(status)[1], 64)
-	if err != nil {
-		tb.Fatal(err)
-	}
+	check(tb, err)
 	return kib / 1024
 }
 

@@ -38,12 +38,12 @@ func TestAskApproveAndRedeemWithARealProvidersTokens(t *testing.T) {
 	ui.RedirectURL = replica.URL + "/callback"
 	fay, fayID := provider.SignIn(ui, "fay")
 	for _, token := range []string{faysAgent, fayID} {
-		_, err := approveWithToken(t, replica, token, approval)
+		_, err := approveAs(t.Context(), holding(t, replica, token), approval)
 		wantError(t, err, connect.CodeUnauthenticated, "token")
 	}
 
 	provider.Stop()
-	_, err := approveWithToken(t, replica, fay, approval)
+	_, err := approveAs(t.Context(), holding(t, replica, fay), approval)
 	check(t, err)
 	wantDecision(t, guard.Ask(publishWithToken(t, eli, approval)), "granted")
 	wantDecision(t, guard.Ask(publishWithToken(t, eli, approval)), "approval_used")

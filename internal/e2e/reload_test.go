@@ -26,8 +26,7 @@ func reload(t *testing.T, replica *apptest.Replica) (string, error) {
 
 func awaitDecision(t *testing.T, replica *apptest.Replica, want string) {
 	t.Helper()
-	client := replica.Client(apptest.Agent, apptest.JSON)
-	testwait.For(t, want, func() bool { return summary(client.Ask(plain())) == want })
+	awaitSummary(t, replica.Client(apptest.Agent, apptest.JSON), plain(), want)
 }
 
 func TestReloadPolicyIsInForceOnReturn(t *testing.T) {

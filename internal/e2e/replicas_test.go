@@ -17,9 +17,7 @@ import (
 )
 
 func twoReplicas(t *testing.T) (a, b *apptest.Replica) {
-	options := blog(t)
-	options.Redis = storetest.StartRedis(t)
-	deployment := apptest.New(t, options)
+	deployment := blogOn(t, storetest.StartRedis(t))
 	return deployment.Start(), deployment.Start()
 }
 
@@ -111,9 +109,7 @@ func TestAWaitEndsOnAVerdictAtAnotherReplica(t *testing.T) {
 
 func TestApprovalsAndCountersSurviveKill(t *testing.T) {
 	apptest.EachStore(t, func(t *testing.T, redis *storetest.Redis) {
-		options := blog(t)
-		options.Redis = redis
-		replica := apptest.New(t, options).Launch()
+		replica := blogOn(t, redis).Launch()
 		agent := replica.Client(apptest.Agent, apptest.Proto)
 		crash := func() {
 			if replica.Kill(); redis != nil {
@@ -145,14 +141,13 @@ func TestWithoutRedisOnlyWhatNeedsItIsUnavailable(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			options := blog(t)
-			options.Redis = storetest.StartRedis(t)
-			replica := apptest.Start(t, options)
+			redis := storetest.StartRedis(t)
+			replica := blogOn(t, redis).Start()
 			agent := replica.Client(apptest.Agent, apptest.GRPC)
 			token := agent.Decide(publish).GetApproval().GetToken()
 			replica.Client("dana", apptest.JSON).Approve(token)
 
-			outage.begin(options.Redis)
+			outage.begin(redis)
 			var calls sync.WaitGroup
 			promptly := func(call func()) {
 				calls.Go(func() {
@@ -181,7 +176,7 @@ func TestWithoutRedisOnlyWhatNeedsItIsUnavailable(t *testing.T) {
 			wantResponse(t, agent.Get("/readyz"), http.StatusOK, "ok")
 			replica.Log.Await("the store cannot be reached")
 
-			outage.end(options.Redis)
+			outage.end(redis)
 			testwait.For(t, "the store to be used again", func() bool {
 				_, err := agent.Approvals.GetApproval(t.Context(), &pdpv1.GetApprovalRequest{Token: token})
 				return err == nil

@@ -181,9 +181,7 @@ func TestAnOddIDThatIsInUseCanBeRevoked(t *testing.T) {
 
 func TestRevocationsSurviveARestart(t *testing.T) {
 	apptest.EachStore(t, func(t *testing.T, redis *storetest.Redis) {
-		options := blog(t)
-		options.Redis = redis
-		replica := apptest.Start(t, options)
+		replica := blogOn(t, redis).Start()
 		revokeAt(t, replica, &pdpv1.RevokeRequest{Subject: "ana"})
 		if check(t, replica.Stop()); redis != nil {
 			redis.Restart()

@@ -5,7 +5,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
-	"sync"
 	"testing"
 
 	"connectrpc.com/connect/v2"
@@ -23,9 +22,7 @@ const (
 )
 
 func rotating(t *testing.T, redis *storetest.Redis) *apptest.Deployment {
-	options := blog(t)
-	options.Redis = redis
-	d := apptest.New(t, options)
+	d := blogOn(t, redis)
 	apptest.Write(t, filepath.Join(d.Dir, "next"), strings.Repeat("56", 32))
 	apptest.Write(t, filepath.Join(d.Dir, "unrelated"), strings.Repeat("78", 32))
 	return d
@@ -103,19 +100,11 @@ func TestReplicasOnEitherSideOfARotationOpenOneApproval(t *testing.T) {
 	a, b := d.Start(), d.Start()
 	restartWith(t, a, learnSecret)
 	restartWith(t, b, switchSecret)
-	clients := []*apptest.Client{a.Client(apptest.Agent, apptest.JSON), b.Client(apptest.Agent, apptest.JSON)}
 	for round := range 30 {
 		req := apptest.Request(t, strings.Replace(publish, "p1", fmt.Sprint("p", round), 1))
-		var racing sync.WaitGroup
-		var tokens [2]string
-		for i, client := range clients {
-			racing.Go(func() {
-				res, _ := client.Decisions.Decide(t.Context(), req)
-				tokens[i] = res.GetDecision().GetApproval().GetToken()
-			})
-		}
-		if racing.Wait(); tokens[0] == "" || tokens[0] != tokens[1] {
-			t.Fatalf("one request got the approvals %q", tokens)
+		both := race(t, 2, req, map[string]int{"approval_required": 2}, a, b)
+		if first, second := both[0].GetApproval().GetToken(), both[1].GetApproval().GetToken(); first == "" || first != second {
+			t.Fatalf("one request got the approvals %q and %q", first, second)
 		}
 	}
 }

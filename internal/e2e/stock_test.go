@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -228,10 +229,7 @@ func (d *depot) wantStock(r *apptest.Replica, s stock, changed map[string]string
 		t.Errorf("want an approval in each of 6 states and the task's, got %v, %v", listed, err)
 	}
 	for item, token := range s.Approvals {
-		want := item
-		if changed[item] != "" {
-			want = changed[item]
-		}
+		want := cmp.Or(changed[item], item)
 		res, err := r.Client("dana", apptest.JSON).Approvals.GetApproval(t.Context(), &pdpv1.GetApprovalRequest{Token: token})
 		if a := res.GetApproval(); err != nil || a.GetState().String() != "APPROVAL_STATE_"+strings.ToUpper(want) || a.GetArguments().AsMap()["item"] != item {
 			t.Errorf("want the approval of %q to be %s, got %v, %v", item, want, a, err)

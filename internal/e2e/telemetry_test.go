@@ -190,11 +190,7 @@ func TestTelemetryHoldsNoCredentialAndNoValueThatIsNotRecorded(t *testing.T) {
 		t.Errorf("%d spans and %d metrics came", len(got.Spans), len(got.Metrics))
 	}
 	all := string(got.Raw) + scraped + replica.Log.String()
-	for _, canary := range []string{"CANARY", token[len(token)-24:], o.Key(apptest.Agent), o.Key("guard"), o.Key(apptest.Admin)} {
-		if at := strings.Index(all, canary); at >= 0 {
-			t.Errorf("a canary is in %q", all[max(at-200, 0):at+len(canary)])
-		}
-	}
+	wantNone(t, "the telemetry", all, "CANARY", token[len(token)-24:], o.Key(apptest.Agent), o.Key("guard"), o.Key(apptest.Admin))
 }
 
 func TestWithNoCollectorMetricsAreServedAndTheCallersTraceIsRecorded(t *testing.T) {

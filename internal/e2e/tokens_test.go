@@ -2,20 +2,14 @@ package e2e
 
 import (
 	"fmt"
-	"net/http"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
 	"connectrpc.com/connect/v2"
-	"connectrpc.com/connect/v2/connecthttp"
-	"golang.org/x/oauth2"
 
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
-	"github.com/agentpdp/agentpdp/gen/pdp/v1/pdpv1connect"
 	"github.com/agentpdp/agentpdp/internal/app/apptest"
-	"github.com/agentpdp/agentpdp/internal/config"
 	"github.com/agentpdp/agentpdp/internal/identity/tokens/tokentest"
 )
 
@@ -35,15 +29,6 @@ func publishWithToken(t *testing.T, token, approval string) *pdpv1.DecideRequest
 	req := redeem(t, approval)
 	req.Subject, req.Actor, req.Delegation, req.AccessToken = nil, nil, nil, token
 	return req
-}
-
-// approveWithToken approves with a token as the caller's own credential.
-func approveWithToken(t *testing.T, replica *apptest.Replica, token, approval string) (*pdpv1.Approval, error) {
-	sender := oauth2.NewClient(t.Context(), oauth2.StaticTokenSource(&oauth2.Token{AccessToken: token}))
-	defer http.DefaultClient.CloseIdleConnections()
-	client := pdpv1connect.NewApprovalServiceClient(connect.NewClient(connecthttp.NewTransport(sender, replica.URL)))
-	res, err := client.ResolveApproval(t.Context(), &pdpv1.ResolveApprovalRequest{Token: approval, Verdict: pdpv1.Verdict_VERDICT_APPROVE})
-	return res.GetApproval(), err
 }
 
 func editorClaims(id, scope string) tokentest.Claims {
@@ -123,7 +108,7 @@ func TestOnlyAnotherPersonsOwnTokenApproves(t *testing.T) {
 		issuer.Person("fay", "globex", "editor"):         connect.CodeNotFound,
 		issuer.Person("fay", "acme", "member"):           connect.CodeNotFound,
 	} {
-		_, err := approveWithToken(t, replica, token, approval)
+		_, err := approveAs(t.Context(), holding(t, replica, token), approval)
 		wantError(t, err, code, "")
 		if strings.Contains(fmt.Sprint(err, replica.Log), token[strings.LastIndex(token, "."):]) {
 			t.Errorf("the token is in the log or in %v", err)
@@ -131,7 +116,7 @@ func TestOnlyAnotherPersonsOwnTokenApproves(t *testing.T) {
 	}
 	wantDecision(t, guard.Ask(publishWithToken(t, eli, approval)), "approval_required")
 
-	_, err := approveWithToken(t, replica, issuer.Person("fay", "acme", "editor"), approval)
+	_, err := approveAs(t.Context(), holding(t, replica, issuer.Person("fay", "acme", "editor")), approval)
 	check(t, err)
 	wantDecision(t, guard.Ask(publishWithToken(t, eli, approval)), "granted")
 }
@@ -164,16 +149,11 @@ func TestAReplicaFollowsItsIssuers(t *testing.T) {
 
 func TestTheTokensPagesExamplesLoad(t *testing.T) {
 	t.Setenv("AGENT_KEY_SHA256", strings.Repeat("12", 32))
-	blocks := codeBlock.FindAllStringSubmatch(apptest.File(t, "docs/tokens.md"), -1)
-	if len(blocks) == 0 {
-		t.Fatal("the page has no examples")
-	}
+	blocks := codeBlocks(t, "docs/tokens.md")
 	// The first example is a whole file, and each of the others is another issuers section for it.
 	rest, _, _ := strings.Cut(blocks[0][2], "issuers:")
 	for _, block := range blocks {
-		path := filepath.Join(t.TempDir(), "pdp.yaml")
-		apptest.Write(t, path, rest+strings.TrimPrefix(block[2], rest))
-		if c, err := config.Load(path); err != nil || len(c.Issuers) == 0 {
+		if c, err := loadConfig(t, rest+strings.TrimPrefix(block[2], rest)); err != nil || len(c.Issuers) == 0 {
 			t.Errorf("%s\n%v", block[2], err)
 		}
 	}

@@ -59,9 +59,7 @@ func (a *answered) wantEachOnce(t *testing.T, records []*pdpv1.AuditRecord) {
 
 func TestEveryAnswerIsOnTheChainOnceThroughKillsAndAnOutage(t *testing.T) {
 	apptest.EachStore(t, func(t *testing.T, redis *storetest.Redis) {
-		options := blog(t)
-		options.Redis = redis
-		d := apptest.New(t, options)
+		d := blogOn(t, redis)
 		replicas := []*apptest.Replica{d.Launch()}
 		if redis != nil {
 			replicas = append(replicas, d.Launch())
@@ -124,9 +122,8 @@ func TestEveryAnswerIsOnTheChainOnceThroughKillsAndAnOutage(t *testing.T) {
 }
 
 func TestAStoreThatComesBackShorterIsSaidSoAndFilledAgain(t *testing.T) {
-	options := blog(t)
-	options.Redis = storetest.StartRedis(t)
-	d, server := apptest.New(t, options), options.Redis.Masters[0]
+	redis := storetest.StartRedis(t)
+	d, server := blogOn(t, redis), redis.Masters[0]
 	replicas := []*apptest.Replica{d.Start(), d.Start()}
 	var got answered
 	decide := func() {

@@ -231,11 +231,7 @@ func TestNoCanaryAppearsInARecord(t *testing.T) {
 
 	records, _ := verifiedTrail(t, replica)
 	for _, r := range records {
-		for _, canary := range []string{"canary", "731.25", token[len(token)-24:], replica.Key("guard")} {
-			if strings.Contains(r.String(), canary) {
-				t.Errorf("%s is in %v", canary, r)
-			}
-		}
+		wantNone(t, "a record", r.String(), "canary", "731.25", token[len(token)-24:], replica.Key("guard"))
 	}
 	if all := fmt.Sprint(records); !strings.Contains(all, `"kept"`) || !strings.Contains(all, "masked:") {
 		t.Errorf("the trail is %s", all)

@@ -106,11 +106,7 @@ func askToPublish(replica *apptest.Replica, post int) (token string) {
 
 func wantNoCanary(t *testing.T, where, text string, more ...string) {
 	t.Helper()
-	for _, canary := range append(more, "canary", "Y2FuYXJ5") {
-		if i := strings.Index(text, canary); i >= 0 {
-			t.Errorf("%s holds %.200q", where, text[max(i-100, 0):])
-		}
-	}
+	wantNone(t, where, text, append(more, "canary", "Y2FuYXJ5")...)
 }
 
 func TestTwoReplicasDeliverEachEventOnceAndInOrder(t *testing.T) {
@@ -225,7 +221,7 @@ func TestAWebhookAddedAgainStartsFromNow(t *testing.T) {
 }
 
 func TestTheWebhooksPagesExamplesHold(t *testing.T) {
-	blocks := codeBlock.FindAllStringSubmatch(apptest.File(t, "docs/webhooks.md"), -1)
+	blocks := codeBlocks(t, "docs/webhooks.md")
 	if len(blocks) != 3 {
 		t.Fatalf("the page has %d blocks", len(blocks))
 	}

@@ -18,15 +18,11 @@ func TestGRPCReachesTheGRPCPort(t *testing.T) {
 	if _, err := client.Assert(t.Context(), refund(10)); err != nil {
 		t.Error(err)
 	}
-	_, err := client.Assert(t.Context(), publish("p1"))
-	pending, ok := errors.AsType[*pdp.ApprovalRequiredError](err)
-	if !ok {
-		t.Fatal(err)
-	}
-	if err := client.CancelApproval(t.Context(), pending.Token()); err != nil {
+	token := open(t, client)
+	if err := client.CancelApproval(t.Context(), token); err != nil {
 		t.Error(err)
 	}
-	if _, err := client.WaitForApproval(t.Context(), pending.Token()); err == nil || !strings.Contains(err.Error(), "cancelled") {
+	if _, err := client.WaitForApproval(t.Context(), token); err == nil || !strings.Contains(err.Error(), "cancelled") {
 		t.Errorf("the wait ended with %v", err)
 	}
 	admin := connect(t, replica.GRPCURL, replica.Key(apptest.Admin), pdp.WithGRPC())

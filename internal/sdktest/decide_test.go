@@ -7,7 +7,6 @@ import (
 	"io"
 	"math"
 	"net/http"
-	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
@@ -54,10 +53,13 @@ func TestEachAssertIsChargedEvenWithAReusedRequest(t *testing.T) {
 	}
 }
 
-func TestCanOpensNoApproval(t *testing.T) {
+func TestCanAndFilterOpenNoApproval(t *testing.T) {
 	client := connect(t, ownServer(t), agentKey)
 	if must(client.Can(t.Context(), publish("p1"))) {
 		t.Error("Can is true where an approval is needed")
+	}
+	if kept := must(pdp.Filter(t.Context(), client, publish("p1"), []Post{{ID: "p2", OrgID: "acme"}})); len(kept) > 0 {
+		t.Errorf("Filter kept %v", kept)
 	}
 	if list := must(client.Approvals.ListApprovals(t.Context(), &pdpv1.ListApprovalsRequest{})); len(list.GetApprovals()) > 0 {
 		t.Errorf("opened %v", list)
@@ -149,13 +151,12 @@ func TestASilentPDPIsARefusalAtTheDeadline(t *testing.T) {
 
 func TestTraceContextIsSentAndRedirectsAreNotFollowed(t *testing.T) {
 	parents := make(chan string, 16)
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	url := listen(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		parents <- r.Header.Get("Traceparent")
 		http.Redirect(w, r, "/elsewhere", http.StatusTemporaryRedirect)
 	}))
-	defer server.Close()
 	span := trace.NewSpanContext(trace.SpanContextConfig{TraceID: trace.TraceID{1}, SpanID: trace.SpanID{2}, TraceFlags: trace.FlagsSampled})
-	if _, err := connect(t, server.URL, agentKey).Assert(trace.ContextWithSpanContext(t.Context(), span), refund(1)); err == nil {
+	if _, err := connect(t, url, agentKey).Assert(trace.ContextWithSpanContext(t.Context(), span), refund(1)); err == nil {
 		t.Error("a redirect was a grant")
 	}
 	if got := <-parents; got != "00-01000000000000000000000000000000-0200000000000000-01" || len(parents) > 0 {

@@ -51,16 +51,6 @@ func TestFilterKeepsWithinTheLimitsOfABatch(t *testing.T) {
 	}
 }
 
-func TestFilterOpensNoApproval(t *testing.T) {
-	client := connect(t, ownServer(t), agentKey)
-	if kept := must(pdp.Filter(t.Context(), client, publish("p1"), []Post{{ID: "p2", OrgID: "acme"}})); len(kept) > 0 {
-		t.Errorf("kept %v", kept)
-	}
-	if list := must(client.Approvals.ListApprovals(t.Context(), &pdpv1.ListApprovalsRequest{})); len(list.GetApprovals()) > 0 {
-		t.Errorf("opened %v", list)
-	}
-}
-
 func TestFilterReturnsNothingOfAnIncompleteAnswer(t *testing.T) {
 	granted := &pdp.Decision{Outcome: pdp.Granted}
 	away := &pdp.Decision{Outcome: pdp.Denied, Reasons: []*pdpv1.Reason{{Code: pdpv1.ReasonCode_REASON_CODE_UNAVAILABLE}}}
