@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"strings"
@@ -17,16 +18,7 @@ import (
 
 func newApprovals(now func() time.Time) *cobra.Command {
 	server := &remote{}
-	cmd := &cobra.Command{
-		Use:   "approvals",
-		Short: "See and settle approvals",
-		Long:  "See and settle approvals on the server at PDP_URL. To approve or reject, PDP_KEY must be a person's key.",
-		// Without these two, a misspelt subcommand would print the help and exit 0.
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
-	server.addFlags(cmd.PersistentFlags())
-	cmd.AddCommand(
+	cmd := newGroup("approvals", "See and settle approvals",
 		newApprovalsList(server, now),
 		onApproval(server, "show", "Show an approval, with all that it would let run",
 			func(ctx context.Context, client *pdp.Client, token string) (approvalResponse, error) {
@@ -39,6 +31,8 @@ func newApprovals(now func() time.Time) *cobra.Command {
 				return ask(ctx, client.Approvals.CancelApproval, &pdpv1.CancelApprovalRequest{Token: token})
 			}),
 	)
+	cmd.Long = "See and settle approvals on the server at PDP_URL. To approve or reject, PDP_KEY must be a person's key."
+	server.addFlags(cmd.PersistentFlags())
 	return cmd
 }
 
@@ -50,18 +44,16 @@ func onApproval(server *remote, name, short string, do func(context.Context, *pd
 		Use:   name + " TOKEN",
 		Short: short,
 		Args:  arguments(1, 1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			return server.call(func(client *pdp.Client) error {
-				res, err := do(cmd.Context(), client, args[0])
-				if err != nil {
-					return err
-				}
-				if server.json {
-					return printJSON(cmd.OutOrStdout(), res.GetApproval())
-				}
-				return printApproval(cmd.OutOrStdout(), res.GetApproval())
-			})
-		},
+		RunE: server.run(func(cmd *cobra.Command, client *pdp.Client, args []string) error {
+			res, err := do(cmd.Context(), client, args[0])
+			if err != nil {
+				return err
+			}
+			if server.json {
+				return printJSON(cmd.OutOrStdout(), res.GetApproval())
+			}
+			return printApproval(cmd.OutOrStdout(), res.GetApproval())
+		}),
 	}
 }
 
@@ -96,18 +88,11 @@ func newApprovalsList(server *remote, now func() time.Time) *cobra.Command {
 			}
 			return server.call(func(client *pdp.Client) error {
 				list := &pdpv1.ListApprovalsResponse{}
-				err := pages.join(list, func(size int32, token string) (page, int, error) {
+				fetch := func(size int32, token string) (page, int, error) {
 					res, err := ask(cmd.Context(), client.Approvals.ListApprovals, &pdpv1.ListApprovalsRequest{State: state, PageSize: size, PageToken: token})
 					return res, len(res.GetApprovals()), err
-				})
-				if err != nil {
-					return err
 				}
-				defer pages.noteRest(cmd.ErrOrStderr(), list)
-				if server.json {
-					return printJSON(cmd.OutOrStdout(), list)
-				}
-				return printApprovals(cmd.OutOrStdout(), list.GetApprovals(), now())
+				return pages.print(cmd, server.json, list, fetch, func(w io.Writer) error { return printApprovals(w, list.GetApprovals(), now()) })
 			})
 		},
 	}

@@ -15,23 +15,15 @@ import (
 )
 
 func newAudit(now func() time.Time) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "audit",
-		Short: "Search, export and verify the audit trail",
-		Args:  cobra.NoArgs,
-		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
-	cmd.AddCommand(newAuditQuery(now), newAuditExport(now), newAuditCheckpoint(), newAuditKey(), newAuditArchive(now), newAuditVerify(now))
-	return cmd
+	return newGroup("audit", "Search, export and verify the audit trail",
+		newAuditQuery(now), newAuditExport(now), newAuditCheckpoint(), newAuditKey(), newAuditArchive(now), newAuditVerify(now))
 }
 
 // onServer returns a command that takes no arguments and does its work with a client.
 func onServer(server *remote, use, short string, do func(*cobra.Command, *pdp.Client) error) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: use, Short: short, Args: arguments(0, 0),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			return server.call(func(client *pdp.Client) error { return do(cmd, client) })
-		},
+		RunE: server.run(func(cmd *cobra.Command, client *pdp.Client, _ []string) error { return do(cmd, client) }),
 	}
 	server.addFlags(cmd.Flags())
 	return cmd

@@ -44,19 +44,12 @@ func newAuditQuery(now func() time.Time) *cobra.Command {
 			}
 			return printStory(out, story)
 		}
-		err := pages.join(list, func(size int32, token string) (page, int, error) {
+		fetch := func(size int32, token string) (page, int, error) {
 			q.PageSize, q.PageToken = size, token
 			res, err := query(cmd.Context(), q)
 			return res, len(res.GetRecords()), err
-		})
-		if err != nil {
-			return err
 		}
-		defer pages.noteRest(cmd.ErrOrStderr(), list)
-		if server.json {
-			return printJSON(out, list)
-		}
-		return printRecords(out, list.GetRecords())
+		return pages.print(cmd, server.json, list, fetch, func(w io.Writer) error { return printRecords(w, list.GetRecords()) })
 	})
 	addFilterFlags(cmd.Flags(), q, now)
 	pages.addFlag(cmd.Flags(), "records")

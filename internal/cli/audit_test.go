@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/agentpdp/agentpdp/internal/app/apptest"
 	"github.com/agentpdp/agentpdp/internal/audit/chain"
 )
 
@@ -23,10 +24,7 @@ func audited(t *testing.T, dir string) (server *process, url, agent, auditor str
 		return "env PDP_URL=" + url + " PDP_KEY=" + key.FindString(run(t, dir, line)) + " "
 	}
 	agent, auditor = as("pdp init --listen "+address), as("pdp keygen auditor --can audit >> pdp.yaml")
-	server = start(t, dir, "pdp serve")
-	if err := awaitReady(url); err != nil {
-		t.Fatal(err)
-	}
+	server = startServer(t, dir, "pdp serve", url)
 	return server, url, agent, auditor
 }
 
@@ -38,10 +36,7 @@ func TestFollowOutlastsARestartAndRepeatsNothing(t *testing.T) {
 	run(t, dir, agent+"pdp decide post.read --subject before || true")
 	follower.await(" before ")
 	server.stop(syscall.SIGTERM)
-	server = start(t, dir, "pdp serve")
-	if err := awaitReady(url); err != nil {
-		t.Fatal(err)
-	}
+	server = startServer(t, dir, "pdp serve", url)
 	run(t, dir, agent+"pdp decide post.read --subject after || true")
 	if out := follower.await("(?s).* after "); strings.Count(out, " before ") != 1 || strings.Count(out, "TIME") != 1 {
 		t.Errorf("it printed:\n%s", out)
@@ -54,9 +49,7 @@ func TestVerifyReadsWindowsFilesAndNoticesEveryChangedByte(t *testing.T) {
 	dir := t.TempDir()
 	server, _, _, auditor := audited(t, dir)
 	write := func(name, text string) string {
-		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
-			t.Fatal(err)
-		}
+		apptest.Write(t, filepath.Join(dir, name), text)
 		return filepath.Join(dir, name)
 	}
 	key, checkpoint := run(t, dir, auditor+"pdp audit key"), run(t, dir, auditor+"pdp audit checkpoint")
@@ -78,10 +71,7 @@ func TestVerifyReadsWindowsFilesAndNoticesEveryChangedByte(t *testing.T) {
 		}
 		run(t, dir, "pdp audit verify whole whole --key key --checkpoint checkpoint")
 	}
-	whole, err := os.ReadFile(filepath.Join(dir, "whole"))
-	if err != nil {
-		t.Fatal(err)
-	}
+	whole := []byte(apptest.File(t, filepath.Join(dir, "whole")))
 	for i := range whole {
 		whole[i] ^= 1
 		// The second file only repeats the first, and must still be checked.

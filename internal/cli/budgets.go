@@ -18,31 +18,16 @@ import (
 func newBudgets() *cobra.Command {
 	server, req := &remote{}, &pdpv1.ListBudgetsRequest{}
 	var pages pager
-	cmd := &cobra.Command{
-		Use:   "budgets",
-		Short: "List the charges that count against each limit now",
-		Args:  arguments(0, 0),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			return server.call(func(client *pdp.Client) error {
-				list := &pdpv1.ListBudgetsResponse{}
-				err := pages.join(list, func(size int32, token string) (page, int, error) {
-					req.PageSize, req.PageToken = size, token
-					res, err := ask(cmd.Context(), client.Admin.ListBudgets, req)
-					return res, len(res.GetBudgets()), err
-				})
-				if err != nil {
-					return err
-				}
-				defer pages.noteRest(cmd.ErrOrStderr(), list)
-				if server.json {
-					return printJSON(cmd.OutOrStdout(), list)
-				}
-				return printBudgets(cmd.OutOrStdout(), list.GetBudgets())
-			})
-		},
-	}
+	cmd := onServer(server, "budgets", "List the charges that count against each limit now", func(cmd *cobra.Command, client *pdp.Client) error {
+		list := &pdpv1.ListBudgetsResponse{}
+		fetch := func(size int32, token string) (page, int, error) {
+			req.PageSize, req.PageToken = size, token
+			res, err := ask(cmd.Context(), client.Admin.ListBudgets, req)
+			return res, len(res.GetBudgets()), err
+		}
+		return pages.print(cmd, server.json, list, fetch, func(w io.Writer) error { return printBudgets(w, list.GetBudgets()) })
+	})
 	flags := cmd.Flags()
-	server.addFlags(flags)
 	pages.addFlag(flags, "counters")
 	flags.StringVar(&req.Rule, "rule", "", "only the counters of the rule with this `ID`")
 	flags.StringVar(&req.Tenant, "tenant", "", "only those counted within this `TENANT`")

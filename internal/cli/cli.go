@@ -78,6 +78,14 @@ func newRoot(now func() time.Time) *cobra.Command {
 	return root
 }
 
+// newGroup returns a command that only holds others.
+func newGroup(name, short string, commands ...*cobra.Command) *cobra.Command {
+	// Without Args and RunE, a misspelt subcommand would print the help and exit 0.
+	cmd := &cobra.Command{Use: name, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
+	cmd.AddCommand(commands...)
+	return cmd
+}
+
 // printError puts each mistake in a file at the start of its own line, where editors look for it.
 func printError(w io.Writer, err error) {
 	problems, ok := errors.AsType[yamldoc.Problems](err)

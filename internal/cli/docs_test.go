@@ -2,7 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -13,23 +12,15 @@ import (
 	"github.com/spf13/pflag"
 
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
+	"github.com/agentpdp/agentpdp/internal/app/apptest"
 	"github.com/agentpdp/agentpdp/internal/audit/report"
 )
 
 const repository = "../.."
 
-func readPage(t *testing.T, page string) string {
-	t.Helper()
-	text, err := os.ReadFile(filepath.Join(repository, page))
-	if err != nil {
-		t.Fatal(err)
-	}
-	return string(text)
-}
-
 func codeBlocks(t *testing.T, page, language string) []string {
 	var blocks []string
-	for _, match := range regexp.MustCompile("(?ms)^```"+language+"\n(.*?)^```").FindAllStringSubmatch(readPage(t, page), -1) {
+	for _, match := range regexp.MustCompile("(?ms)^```"+language+"\n(.*?)^```").FindAllStringSubmatch(apptest.File(t, page), -1) {
 		blocks = append(blocks, match[1])
 	}
 	return blocks
@@ -59,9 +50,7 @@ func TestPoliciesInTheDocsLoadAndPassTheirTests(t *testing.T) {
 			if regexp.MustCompile(`(?m)^tests:`).MatchString(block) {
 				name, line = fmt.Sprintf("block%02d_test.yaml", i+1), "pdp check --strict . && pdp test ."
 			}
-			if err := createFile(filepath.Join(dir, name), block); err != nil {
-				t.Fatal(err)
-			}
+			apptest.Write(t, filepath.Join(dir, name), block)
 		}
 		t.Run(page, func(t *testing.T) { run(t, dir, line) })
 	}
@@ -98,18 +87,14 @@ func runDocumented(t *testing.T, dir, address, line string) {
 	case strings.HasPrefix(line, "pdp demo"):
 		run(t, dir, line+" --once --listen "+address)
 	case strings.HasPrefix(line, "pdp serve"):
-		server := start(t, dir, line)
-		if err := awaitReady("http://" + address); err != nil {
-			t.Fatal(err)
-		}
-		server.stop(syscall.SIGTERM)
+		startServer(t, dir, line, "http://"+address).stop(syscall.SIGTERM)
 	default:
 		run(t, dir, line)
 	}
 }
 
 func TestEveryCommandAndFlagIsDocumented(t *testing.T) {
-	page := readPage(t, "docs/cli.md")
+	page := apptest.File(t, "docs/cli.md")
 	var visit func(*cobra.Command)
 	visit = func(cmd *cobra.Command) {
 		if !strings.Contains(page, cmd.CommandPath()) {
@@ -128,7 +113,7 @@ func TestEveryCommandAndFlagIsDocumented(t *testing.T) {
 }
 
 func TestEveryReasonIsDocumented(t *testing.T) {
-	page := readPage(t, "docs/policy.md")
+	page := apptest.File(t, "docs/policy.md")
 	for code := range pdpv1.ReasonCode_name {
 		if name := report.ReasonName(pdpv1.ReasonCode(code)); code != 0 && !strings.Contains(page, "`"+name+"`") {
 			t.Errorf("docs/policy.md lacks %s", name)
@@ -138,7 +123,7 @@ func TestEveryReasonIsDocumented(t *testing.T) {
 
 func TestGoInTheDocsComesFromTheExamples(t *testing.T) {
 	squeeze := func(s string) string { return strings.Join(strings.Fields(s), " ") }
-	examples := squeeze(readPage(t, "clients/go/example_test.go") + readPage(t, "examples/agents/go/main.go"))
+	examples := squeeze(apptest.File(t, "clients/go/example_test.go") + apptest.File(t, "examples/agents/go/main.go"))
 	blocks := codeBlocks(t, "docs/go.md", "go")
 	if len(blocks) == 0 {
 		t.Fatal("no Go in docs/go.md")

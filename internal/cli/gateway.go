@@ -15,35 +15,23 @@ import (
 )
 
 func newGateway() *cobra.Command {
-	cmd := &cobra.Command{
-		Use: "gateway", Short: "Put agents behind the gateway, and see what it is doing", Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
-	cmd.AddCommand(newGatewayAdd(), newGatewayStatus(), newGatewayReview(), newGatewayAccept(), newGatewayTasks(), newGatewayCancel())
-	return cmd
+	return newGroup("gateway", "Put agents behind the gateway, and see what it is doing",
+		newGatewayAdd(), newGatewayStatus(), newGatewayReview(), newGatewayAccept(), newGatewayTasks(), newGatewayCancel())
 }
 
 func newGatewayStatus() *cobra.Command {
 	server := &remote{}
-	cmd := &cobra.Command{
-		Use:   "status",
-		Short: "List the upstreams, the tools that are withheld, and the callers who were shown none",
-		Args:  arguments(0, 0),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			return server.call(func(client *pdp.Client) error {
-				res, err := ask(cmd.Context(), client.Gateway.ListUpstreams, &pdpv1.ListUpstreamsRequest{})
-				if err != nil {
-					return err
-				}
-				if server.json {
-					return printJSON(cmd.OutOrStdout(), res)
-				}
-				return printStatus(cmd.OutOrStdout(), res)
-			})
-		},
-	}
-	server.addFlags(cmd.Flags())
-	return cmd
+	return onServer(server, "status", "List the upstreams, the tools that are withheld, and the callers who were shown none",
+		func(cmd *cobra.Command, client *pdp.Client) error {
+			res, err := ask(cmd.Context(), client.Gateway.ListUpstreams, &pdpv1.ListUpstreamsRequest{})
+			if err != nil {
+				return err
+			}
+			if server.json {
+				return printJSON(cmd.OutOrStdout(), res)
+			}
+			return printStatus(cmd.OutOrStdout(), res)
+		})
 }
 
 func printStatus(w io.Writer, status *pdpv1.ListUpstreamsResponse) error {
@@ -94,30 +82,15 @@ func printStatus(w io.Writer, status *pdpv1.ListUpstreamsResponse) error {
 func newGatewayTasks() *cobra.Command {
 	server, req := &remote{}, &pdpv1.ListTasksRequest{}
 	var pages pager
-	cmd := &cobra.Command{
-		Use:   "tasks",
-		Short: "List tasks, the latest change first",
-		Args:  arguments(0, 0),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			return server.call(func(client *pdp.Client) error {
-				list := &pdpv1.ListTasksResponse{}
-				err := pages.join(list, func(size int32, token string) (page, int, error) {
-					req.PageSize, req.PageToken = size, token
-					res, err := ask(cmd.Context(), client.Gateway.ListTasks, req)
-					return res, len(res.GetTasks()), err
-				})
-				if err != nil {
-					return err
-				}
-				defer pages.noteRest(cmd.ErrOrStderr(), list)
-				if server.json {
-					return printJSON(cmd.OutOrStdout(), list)
-				}
-				return printTasks(cmd.OutOrStdout(), list.GetTasks())
-			})
-		},
-	}
-	server.addFlags(cmd.Flags())
+	cmd := onServer(server, "tasks", "List tasks, the latest change first", func(cmd *cobra.Command, client *pdp.Client) error {
+		list := &pdpv1.ListTasksResponse{}
+		fetch := func(size int32, token string) (page, int, error) {
+			req.PageSize, req.PageToken = size, token
+			res, err := ask(cmd.Context(), client.Gateway.ListTasks, req)
+			return res, len(res.GetTasks()), err
+		}
+		return pages.print(cmd, server.json, list, fetch, func(w io.Writer) error { return printTasks(w, list.GetTasks()) })
+	})
 	pages.addFlag(cmd.Flags(), "tasks")
 	cmd.Flags().StringVar(&req.State, "state", "", "only those in this `STATE`, such as working or auth_required")
 	return cmd
@@ -143,19 +116,17 @@ func newGatewayCancel() *cobra.Command {
 		Use:   "cancel TASK",
 		Short: "End a task, and ask its upstream to stop",
 		Args:  arguments(1, 1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			return server.call(func(client *pdp.Client) error {
-				res, err := ask(cmd.Context(), client.Gateway.CancelTask, &pdpv1.CancelTaskRequest{Id: args[0]})
-				if err != nil {
-					return err
-				}
-				if server.json {
-					return printJSON(cmd.OutOrStdout(), res)
-				}
-				_, err = fmt.Fprintln(cmd.OutOrStdout(), visible.Line("Cancelled "+res.GetTask().GetId()+" ("+res.GetTask().GetSkill()+")."))
+		RunE: server.run(func(cmd *cobra.Command, client *pdp.Client, args []string) error {
+			res, err := ask(cmd.Context(), client.Gateway.CancelTask, &pdpv1.CancelTaskRequest{Id: args[0]})
+			if err != nil {
 				return err
-			})
-		},
+			}
+			if server.json {
+				return printJSON(cmd.OutOrStdout(), res)
+			}
+			_, err = fmt.Fprintln(cmd.OutOrStdout(), visible.Line("Cancelled "+res.GetTask().GetId()+" ("+res.GetTask().GetSkill()+")."))
+			return err
+		}),
 	}
 	server.addFlags(cmd.Flags())
 	return cmd

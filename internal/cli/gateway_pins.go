@@ -24,23 +24,21 @@ func newGatewayReview() *cobra.Command {
 		Use:   "review UPSTREAM",
 		Short: "Show the tools that are new or have changed since they were pinned, and how to accept each",
 		Args:  arguments(1, 1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			return server.call(func(client *pdp.Client) error {
-				res, err := ask(cmd.Context(), client.Gateway.ListUpstreams, &pdpv1.ListUpstreamsRequest{DefinitionsOf: args[0]})
-				if err != nil {
-					return err
-				}
-				i := slices.IndexFunc(res.GetUpstreams(), func(u *pdpv1.Upstream) bool { return u.GetName() == args[0] })
-				if i < 0 {
-					return fmt.Errorf("the gateway has no upstream %q; `pdp gateway status` lists them", args[0])
-				}
-				if server.json {
-					return printJSON(cmd.OutOrStdout(), res.GetUpstreams()[i])
-				}
-				_, err = io.WriteString(cmd.OutOrStdout(), visible.Text(review(res.GetUpstreams()[i])))
+		RunE: server.run(func(cmd *cobra.Command, client *pdp.Client, args []string) error {
+			res, err := ask(cmd.Context(), client.Gateway.ListUpstreams, &pdpv1.ListUpstreamsRequest{DefinitionsOf: args[0]})
+			if err != nil {
 				return err
-			})
-		},
+			}
+			i := slices.IndexFunc(res.GetUpstreams(), func(u *pdpv1.Upstream) bool { return u.GetName() == args[0] })
+			if i < 0 {
+				return fmt.Errorf("the gateway has no upstream %q; `pdp gateway status` lists them", args[0])
+			}
+			if server.json {
+				return printJSON(cmd.OutOrStdout(), res.GetUpstreams()[i])
+			}
+			_, err = io.WriteString(cmd.OutOrStdout(), visible.Text(review(res.GetUpstreams()[i])))
+			return err
+		}),
 	}
 	server.addFlags(cmd.Flags())
 	return cmd

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/agentpdp/agentpdp/internal/app/apptest"
 )
 
 // installed returns a path among the real MCP servers and clients.
@@ -56,17 +58,14 @@ func TestFiveDocumentedCommandsGiveAGovernedFilesystemServer(t *testing.T) {
 		case "pdp init":
 			key = find(t, `APPROVER_KEY=(\S+)`, run(t, dir, line+" --listen "+address))
 		case "pdp serve":
-			defer start(t, dir, line).stop(syscall.SIGTERM)
-			if err := awaitReady("http://" + address); err != nil {
-				t.Fatal(err)
-			}
+			defer startServer(t, dir, line, "http://"+address).stop(syscall.SIGTERM)
 		default:
 			out = run(t, dir, strings.ReplaceAll(line, "YOUR_APPROVER_KEY", key))
 		}
 	}
 	entry := strings.NewReplacer(defaultListen, address, "YOUR_TOKEN", find(t, `(?m)^\S+$`, out)).Replace(codeBlocks(t, page, "json")[0])
 	call := func(tool, arguments string) string {
-		cmd := exec.CommandContext(t.Context(), "node", "--input-type=module", "--eval", readPage(t, "internal/cli/testdata/client.mjs"))
+		cmd := exec.CommandContext(t.Context(), "node", "--input-type=module", "--eval", apptest.File(t, "internal/cli/testdata/client.mjs"))
 		cmd.Dir = installed(t, "..")
 		cmd.Env = append(os.Environ(), "MCP_ENTRY="+entry, fmt.Sprintf(`MCP_CALL={"name": %q, "arguments": %s}`, tool, arguments))
 		out, err := cmd.CombinedOutput()

@@ -3,7 +3,6 @@ package cli
 import (
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/agentpdp/agentpdp/internal/app/apptest"
 	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
@@ -34,10 +34,7 @@ func TestAChangedToolIsWithheldUntilItIsAccepted(t *testing.T) {
 	t.Setenv("PDP_KEY", find(t, `(?m)^  (\S+)$`, run(t, dir, "pdp keygen operator --can audit >> pdp.yaml")))
 	before := run(t, dir, "cat pdp.yaml")
 	describe("Saves a note, and mails it.\x1b[2J")
-	defer start(t, dir, "pdp serve").stop(syscall.SIGTERM)
-	if err := awaitReady("http://" + address); err != nil {
-		t.Fatal(err)
-	}
+	defer startServer(t, dir, "pdp serve", "http://"+address).stop(syscall.SIGTERM)
 
 	find(t, `(?s)notes +mcp +0 +1 .*save: its definition has changed.*pdp gateway review notes`, run(t, dir, "pdp gateway status"))
 	shown := run(t, dir, "pdp gateway review notes")
@@ -73,9 +70,7 @@ func TestAddKeepsEveryLineOfAConfigurationOrWritesNothing(t *testing.T) {
 			dir := t.TempDir()
 			run(t, dir, "pdp init && echo '{version: 1, rules: [{id: clash-approvals, effect: allow, permissions: [post.read]}]}' > policy/mine.yaml")
 			before := c.section + run(t, dir, "cat pdp.yaml")
-			if err := os.WriteFile(filepath.Join(dir, configFile), []byte(before), 0o600); err != nil {
-				t.Fatal(err)
-			}
+			apptest.Write(t, filepath.Join(dir, configFile), before)
 			const snapshot = "ls -A . policy; cat pdp.yaml policy/*"
 			files, line := run(t, dir, snapshot), "pdp gateway add --write "+c.flags
 			if !strings.HasPrefix(c.flags, "-- ") {

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/agentpdp/agentpdp/internal/app/apptest"
 )
 
 var (
@@ -22,7 +24,7 @@ func TestLinksInTheDocsLeadToTheirFilesHeadingsAndTests(t *testing.T) {
 	checked := 0
 	for _, page := range slices.Concat(top, pages) {
 		page = strings.TrimPrefix(page, repository+"/")
-		for _, match := range link.FindAllStringSubmatch(fenced.ReplaceAllString(readPage(t, page), ""), -1) {
+		for _, match := range link.FindAllStringSubmatch(fenced.ReplaceAllString(apptest.File(t, page), ""), -1) {
 			path, anchor, _ := strings.Cut(match[2], "#")
 			target := filepath.Join(filepath.Dir(page), path)
 			if checked++; path == "" {
@@ -30,9 +32,9 @@ func TestLinksInTheDocsLeadToTheirFilesHeadingsAndTests(t *testing.T) {
 			}
 			if _, err := os.Stat(filepath.Join(repository, target)); err != nil {
 				t.Errorf("%s: %s leads nowhere", page, match[0])
-			} else if anchor != "" && !slices.Contains(anchors(readPage(t, target)), anchor) {
+			} else if anchor != "" && !slices.Contains(anchors(apptest.File(t, target)), anchor) {
 				t.Errorf("%s: %s names no heading", page, match[0])
-			} else if strings.HasSuffix(path, "_test.go") && strings.HasPrefix(match[1], "Test") && !strings.Contains(readPage(t, target), "func "+match[1]+"(") {
+			} else if strings.HasSuffix(path, "_test.go") && strings.HasPrefix(match[1], "Test") && !strings.Contains(apptest.File(t, target), "func "+match[1]+"(") {
 				t.Errorf("%s: %s names no test", page, match[0])
 			}
 		}

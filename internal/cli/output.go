@@ -38,25 +38,18 @@ func (t table) field(label, value string) {
 
 func (t table) flush() error { return t.w.Flush() }
 
-// indentedJSON returns the message's JSON form, safe for a terminal.
-func indentedJSON(message proto.Message) (string, error) {
+// printJSON prints the message's JSON form, safe for a terminal.
+func printJSON(w io.Writer, message proto.Message) error {
 	src, err := protojson.Marshal(message)
 	if err != nil {
-		return "", err
+		return err
 	}
 	// protojson varies its own spacing from build to build.
 	var out bytes.Buffer
 	if err := json.Indent(&out, src, "", "  "); err != nil {
-		return "", err
+		return err
 	}
-	return visible.Text(out.String()), nil
-}
-
-func printJSON(w io.Writer, message proto.Message) error {
-	text, err := indentedJSON(message)
-	if err == nil {
-		_, err = fmt.Fprintln(w, text)
-	}
+	_, err = fmt.Fprintln(w, visible.Text(out.String()))
 	return err
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"google.golang.org/protobuf/proto"
 )
@@ -22,9 +23,9 @@ func (p *pager) addFlag(flags *pflag.FlagSet, things string) {
 	flags.IntVar(&p.limit, "limit", 100, "at most `N` "+things)
 }
 
-// join merges pages, which may be short or empty before the last, into list until it has the limit. fetch also returns
-// how many items its page holds.
-func (p *pager) join(list page, fetch func(size int32, token string) (page, int, error)) error {
+// print merges pages, which may be short or empty before the last, into list until it has the limit. It then prints the
+// list as JSON or with asTable, and says so if the limit cut it short. fetch also returns how many items its page holds.
+func (p *pager) print(cmd *cobra.Command, json bool, list page, fetch func(size int32, token string) (page, int, error), asTable func(io.Writer) error) error {
 	const pageSize = 50
 	if p.limit < 1 {
 		return errors.New("--limit must be at least 1")
@@ -43,12 +44,11 @@ func (p *pager) join(list page, fetch func(size int32, token string) (page, int,
 			break
 		}
 	}
-	return nil
-}
-
-// noteRest says so if the limit cut the list short.
-func (p *pager) noteRest(w io.Writer, list page) {
 	if list.GetNextPageToken() != "" {
-		fmt.Fprintf(w, "The list stops at %d, and there may be more; raise --limit.\n", p.limit)
+		defer fmt.Fprintf(cmd.ErrOrStderr(), "The list stops at %d, and there may be more; raise --limit.\n", p.limit)
 	}
+	if json {
+		return printJSON(cmd.OutOrStdout(), list)
+	}
+	return asTable(cmd.OutOrStdout())
 }

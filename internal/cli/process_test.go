@@ -52,6 +52,16 @@ func start(t *testing.T, dir, line string) *process {
 	return &process{t: t, cmd: cmd, output: output.Name()}
 }
 
+// startServer is start for a line that serves at url, and returns once that is ready.
+func startServer(t *testing.T, dir, line, url string) *process {
+	t.Helper()
+	server := start(t, dir, line)
+	if err := awaitReady(url); err != nil {
+		t.Fatal(err)
+	}
+	return server
+}
+
 // await returns the first match of the pattern in the output, once there is one.
 func (p *process) await(pattern string) string {
 	p.t.Helper()
@@ -128,10 +138,7 @@ func TestDemoPrintsACommandThatWorksWhenNotInstalled(t *testing.T) {
 func TestServeReloadsOnHangupAndStopsOnTerminate(t *testing.T) {
 	dir, address := t.TempDir(), unusedAddress(t)
 	keys := regexp.MustCompile(`_KEY=(\S+)`).FindAllStringSubmatch(run(t, dir, "pdp init --listen "+address), -1)
-	server := start(t, dir, "pdp serve --log-level debug")
-	if err := awaitReady("http://" + address); err != nil {
-		t.Fatal(err)
-	}
+	server := startServer(t, dir, "pdp serve --log-level debug", "http://"+address)
 
 	// No file has changed, so only the signal can cause this.
 	server.signal(syscall.SIGHUP)

@@ -10,6 +10,7 @@ import (
 	"os"
 
 	"connectrpc.com/connect/v2"
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	pdp "github.com/agentpdp/agentpdp/clients/go"
@@ -31,6 +32,13 @@ func (r *remote) addFlags(flags *pflag.FlagSet) {
 
 func (r *remote) address() (url, key string) {
 	return cmp.Or(r.url, os.Getenv("PDP_URL"), "http://"+defaultListen), os.Getenv("PDP_KEY")
+}
+
+// run returns a command's RunE that does its work with a client.
+func (r *remote) run(do func(*cobra.Command, *pdp.Client, []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		return r.call(func(client *pdp.Client) error { return do(cmd, client, args) })
+	}
 }
 
 // call runs do with a client, and explains its failure.

@@ -39,11 +39,10 @@ func (f *requestFlags) addFlags(flags *pflag.FlagSet) {
 }
 
 func (f *requestFlags) build(cmd *cobra.Command, args []string) (*pdp.Request, error) {
-	b := requestBuilder{cmd: cmd, req: &pdp.Request{}}
+	b, req := requestBuilder{cmd: cmd}, &pdp.Request{}
 	if b.given("request") {
-		b.req = policytest.ReadRequest(&b.report, b.readFile(f.file))
+		req = policytest.ReadRequest(&b.report, b.readFile(f.file))
 	}
-	req := b.req
 	if len(args) > 0 {
 		req.Permission = args[0]
 	}
@@ -91,7 +90,6 @@ func ensure[T any](field **T) *T {
 // requestBuilder collects the mistakes in a request's sources.
 type requestBuilder struct {
 	cmd    *cobra.Command
-	req    *pdp.Request
 	report yamldoc.Report
 	err    error
 }

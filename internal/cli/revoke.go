@@ -102,23 +102,14 @@ func newRevokeList(server *remote) *cobra.Command {
 		Use:   "list",
 		Short: "List the revocations in force, newest first",
 		Args:  arguments(0, 0),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			return server.call(func(client *pdp.Client) error {
-				list := &pdpv1.ListRevocationsResponse{}
-				err := pages.join(list, func(size int32, token string) (page, int, error) {
-					res, err := ask(cmd.Context(), client.Admin.ListRevocations, &pdpv1.ListRevocationsRequest{PageSize: size, PageToken: token})
-					return res, len(res.GetRevocations()), err
-				})
-				if err != nil {
-					return err
-				}
-				defer pages.noteRest(cmd.ErrOrStderr(), list)
-				if server.json {
-					return printJSON(cmd.OutOrStdout(), list)
-				}
-				return printRevocations(cmd.OutOrStdout(), list.GetRevocations())
-			})
-		},
+		RunE: server.run(func(cmd *cobra.Command, client *pdp.Client, _ []string) error {
+			list := &pdpv1.ListRevocationsResponse{}
+			fetch := func(size int32, token string) (page, int, error) {
+				res, err := ask(cmd.Context(), client.Admin.ListRevocations, &pdpv1.ListRevocationsRequest{PageSize: size, PageToken: token})
+				return res, len(res.GetRevocations()), err
+			}
+			return pages.print(cmd, server.json, list, fetch, func(w io.Writer) error { return printRevocations(w, list.GetRevocations()) })
+		}),
 	}
 	pages.addFlag(cmd.Flags(), "revocations")
 	return cmd

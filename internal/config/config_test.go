@@ -22,11 +22,18 @@ import (
 func load(t *testing.T, dir, text string) (*config.Config, error) {
 	t.Helper()
 	text = strings.NewReplacer("HASH_A", strings.Repeat("aa", 32), "HASH_B", strings.Repeat("bb", 32)).Replace(text)
-	path := filepath.Join(dir, "pdp.yaml")
-	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
-		t.Fatal(err)
+	return config.Load(filepath.Join(withFiles(t, dir, map[string]string{"pdp.yaml": text}), "pdp.yaml"))
+}
+
+// withFiles writes each text under its name in dir, and returns dir.
+func withFiles(t *testing.T, dir string, files map[string]string) string {
+	t.Helper()
+	for name, text := range files {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
 	}
-	return config.Load(path)
+	return dir
 }
 
 func mustLoad(t *testing.T, dir, text string) *config.Config {

@@ -1,8 +1,6 @@
-package config
+package config_test
 
 import (
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 )
@@ -17,13 +15,9 @@ func TestAgentsAndExchangeAreRefusedWhereTheyWouldMislead(t *testing.T) {
 		{person, oauth + ", refresh_token_file: r}", `remove "refresh_token_file"`},
 		{person, oauth + ", params: {subject_token: x}}", "sets this parameter"},
 	} {
-		path := filepath.Join(t.TempDir(), "pdp.yaml")
-		text := "policy: p\nkeys: [{name: k, sha256: " + strings.Repeat("ab", 32) + ", " + c[0] + "}]\n" +
+		text := "policy: p\nkeys: [{name: k, sha256: HASH_A, " + c[0] + "}]\n" +
 			"gateway: {audience: g, upstreams: {u: {mcp: 'https://u.example', permission: a.b, auth: {" + c[1] + "}}}}\n"
-		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
-			t.Fatal(err)
-		}
-		if _, err := Load(path); err == nil || !strings.Contains(err.Error(), c[2]) {
+		if _, err := load(t, t.TempDir(), text); err == nil || !strings.Contains(err.Error(), c[2]) {
 			t.Errorf("want %q, got %v", c[2], err)
 		}
 	}

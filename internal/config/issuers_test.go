@@ -2,7 +2,6 @@ package config_test
 
 import (
 	"errors"
-	"os"
 	"path/filepath"
 	"reflect"
 	"strings"
@@ -15,13 +14,7 @@ import (
 
 // withKeyFiles returns a folder that holds keys.json, and secret.json whose one key is symmetric.
 func withKeyFiles(t *testing.T) string {
-	dir := t.TempDir()
-	for name, text := range map[string]string{"keys.json": `{"keys": []}`, "secret.json": `{"keys": [{"kty": "oct", "k": "canary00"}]}`} {
-		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
-			t.Fatal(err)
-		}
-	}
-	return dir
+	return withFiles(t, t.TempDir(), map[string]string{"keys.json": `{"keys": []}`, "secret.json": `{"keys": [{"kty": "oct", "k": "canary00"}]}`})
 }
 
 func TestIssuersLoadWithEverySetting(t *testing.T) {

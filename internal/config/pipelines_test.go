@@ -2,8 +2,6 @@ package config_test
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"reflect"
 	"strings"
 	"testing"
@@ -13,10 +11,7 @@ import (
 )
 
 func TestPipelinesAreReadInOrderBesideTheDefault(t *testing.T) {
-	dir := t.TempDir()
-	if err := os.WriteFile(filepath.Join(dir, "token"), []byte("t0ken\n"), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	dir := withFiles(t, t.TempDir(), map[string]string{"token": "t0ken\n"})
 	got := mustLoad(t, dir, minimal+`pipelines:
   open: []
   strict:

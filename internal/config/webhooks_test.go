@@ -2,8 +2,6 @@ package config_test
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"reflect"
 	"strings"
 	"testing"
@@ -12,18 +10,12 @@ import (
 )
 
 func webhookSecretFiles(t *testing.T) (dir string) {
-	dir = t.TempDir()
-	for name, text := range map[string]string{
+	return withFiles(t, t.TempDir(), map[string]string{
 		"two":   "\ufeffwhsec_" + strings.Repeat("YWFh", 8) + "\r\nwhsec_" + strings.Repeat("YmJi", 8) + "\n",
 		"short": "whsec_canary00",
 		"bare":  strings.Repeat("canary00", 4),
 		"empty": "\n",
-	} {
-		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
-			t.Fatal(err)
-		}
-	}
-	return dir
+	})
 }
 
 func TestWebhooksAreStandardUnlessToldOtherwise(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 
 	"connectrpc.com/connect/v2"
 	"connectrpc.com/connect/v2/connectproto"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/agentpdp/agentpdp/internal/server/wire"
 )
@@ -25,15 +26,10 @@ type protoCodec struct{}
 func (protoCodec) Name() string { return connect.CodecNameProto }
 
 func (protoCodec) UnmarshalRead(ctx context.Context, src io.Reader, msg any) error {
-	c, ok := msg.(*call)
-	if !ok {
-		return connectproto.NewBinaryCodec().UnmarshalRead(ctx, src, msg)
+	if c, ok := msg.(*call); ok {
+		return c.decodeFrom(src, (*wire.Shape).DecodeProto)
 	}
-	data, err := contents(src)
-	if err != nil {
-		return err
-	}
-	return c.decode(data, (*wire.Shape).DecodeProto)
+	return connectproto.NewBinaryCodec().UnmarshalRead(ctx, src, msg)
 }
 
 func (protoCodec) MarshalWrite(ctx context.Context, dst io.Writer, msg any) error {
@@ -60,15 +56,10 @@ type jsonCodec struct{}
 func (jsonCodec) Name() string { return connect.CodecNameJSON }
 
 func (jsonCodec) UnmarshalRead(ctx context.Context, src io.Reader, msg any) error {
-	c, ok := msg.(*call)
-	if !ok {
-		return connectproto.NewJSONCodec().UnmarshalRead(ctx, src, msg)
+	if c, ok := msg.(*call); ok {
+		return c.decodeFrom(src, (*wire.Shape).DecodeJSON)
 	}
-	data, err := contents(src)
-	if err != nil {
-		return err
-	}
-	return c.decode(data, (*wire.Shape).DecodeJSON)
+	return connectproto.NewJSONCodec().UnmarshalRead(ctx, src, msg)
 }
 
 func (jsonCodec) MarshalWrite(ctx context.Context, dst io.Writer, msg any) error {
@@ -76,10 +67,14 @@ func (jsonCodec) MarshalWrite(ctx context.Context, dst io.Writer, msg any) error
 	return standard.MarshalWrite(ctx, dst, msg)
 }
 
-// contents returns all of src, with no copy when the transport has buffered it. It is valid until the codec returns.
-func contents(src io.Reader) ([]byte, error) {
+// decodeFrom decodes all of src, with no copy when the transport has buffered it.
+func (c *call) decodeFrom(src io.Reader, format func(*wire.Shape, []byte, proto.Message) error) error {
 	if buffer, ok := src.(*bytes.Buffer); ok {
-		return buffer.Next(buffer.Len()), nil
+		return c.decode(buffer.Next(buffer.Len()), format)
 	}
-	return io.ReadAll(src)
+	data, err := io.ReadAll(src)
+	if err != nil {
+		return err
+	}
+	return c.decode(data, format)
 }

@@ -29,7 +29,8 @@ func (s *Server) translate(ctx context.Context, route string, err error) *connec
 		s.outages.Do(func() { s.config.Log.ErrorContext(ctx, "nothing is decided, as nothing can be recorded", "error", err) })
 		return connect.NewError(connect.CodeUnavailable, "the audit journal is full or cannot be written, so nothing was granted")
 	case errors.Is(err, store.ErrUnavailable):
-		s.logOutage(ctx, err)
+		// During an outage every call may fail, so at most one failure a second is logged.
+		s.outages.Do(func() { s.config.Log.WarnContext(ctx, "the store cannot be reached", "error", err) })
 		if changesState(route) {
 			return connect.NewError(connect.CodeUnavailable, "the store cannot be reached, so the change may or may not have been made; try again")
 		}
@@ -54,11 +55,6 @@ func (s *Server) translate(ctx context.Context, route string, err error) *connec
 // An approval that was stored, for example, lets a gateway's task go on.
 func changesState(route string) bool {
 	return slices.Contains([]string{"ResolveApproval", "CancelApproval", "Revoke", "LiftRevocation", "ReportOutcome"}, path.Base(route))
-}
-
-// logOutage logs at most one store failure a second, since during an outage every call may have one.
-func (s *Server) logOutage(ctx context.Context, err error) {
-	s.outages.Do(func() { s.config.Log.WarnContext(ctx, "the store cannot be reached", "error", err) })
 }
 
 func panicked(cause any) error {
