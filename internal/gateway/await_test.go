@@ -9,6 +9,7 @@ import (
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
 	"github.com/agentpdp/agentpdp/internal/gateway/tasks"
 	"github.com/agentpdp/agentpdp/internal/gateway/upstream"
+	"github.com/agentpdp/agentpdp/internal/gateway/upstream/upstreamtest"
 	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
@@ -44,7 +45,7 @@ func (w *world) approve() {
 func (w *world) finish(want string) {
 	w.Helper()
 	c := w.called()
-	same(w, "the message", text(c.req.Message.Parts), want)
+	same(w, "the message", upstreamtest.Text(c.req.Message.Parts), want)
 	c.say(c.status(completed))
 }
 

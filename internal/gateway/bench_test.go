@@ -1,7 +1,6 @@
 package gateway_test
 
 import (
-	"context"
 	"fmt"
 	"iter"
 	"os"
@@ -12,29 +11,29 @@ import (
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
 	"github.com/a2aproject/a2a-go/v2/a2aclient"
-	"github.com/a2aproject/a2a-go/v2/a2asrv"
 
 	"github.com/agentpdp/agentpdp/internal/gateway/gatewaytest"
+	"github.com/agentpdp/agentpdp/internal/gateway/upstream/upstreamtest"
 	"github.com/agentpdp/agentpdp/internal/store/storetest"
 )
 
-// bench is the binary with an actor behind it, and a client of each.
+// bench is the binary with an agent behind it, and a client of each.
 type bench struct {
 	*testing.B
 	replica         *gatewaytest.Gateway
 	direct, through *a2aclient.Client
 }
 
-func onEachStore(b *testing.B, script func(context.Context, *a2asrv.ExecutorContext, func(a2a.Event) bool), run func(bench)) {
+func onEachStore(b *testing.B, script func(*upstreamtest.Turn), run func(bench)) {
 	for _, name := range []string{"embedded", "redis"} {
 		b.Run(name, func(b *testing.B) {
-			agent := startActor(b, script)
-			options := gatewaytest.Options{Upstreams: agent.entry("a", "")}
+			agent := startAgent(b, script)
+			options := gatewaytest.Options{Upstreams: entry("a", agent, "")}
 			if name == "redis" {
 				options.Redis = storetest.StartRedis(b)
 			}
 			replica := gatewaytest.New(b, options).Launch()
-			direct, err := a2aclient.NewFromCard(b.Context(), agent.card())
+			direct, err := a2aclient.NewFromEndpoints(b.Context(), []*a2a.AgentInterface{a2a.NewAgentInterface(agent.URL+"/agent", a2a.TransportProtocolJSONRPC)})
 			if err != nil {
 				b.Fatal(err)
 			}
@@ -78,8 +77,8 @@ func (b bench) open(client *a2aclient.Client, text string) (next func() (a2a.Eve
 }
 
 func BenchmarkSend(b *testing.B) {
-	onEachStore(b, func(_ context.Context, call *a2asrv.ExecutorContext, say func(a2a.Event) bool) {
-		_ = say(begun(call)) && say(ended(call, "Done."))
+	onEachStore(b, func(turn *upstreamtest.Turn) {
+		turn.End(completed, "Done.")
 	}, func(b bench) {
 		send := func(client *a2aclient.Client) func() error {
 			return func() error {
@@ -95,19 +94,19 @@ func BenchmarkSend(b *testing.B) {
 }
 
 // line is one event. It replaces the one before, or the SDK's agent would itself take quadratic time.
-func line(call *a2asrv.ExecutorContext) a2a.Event {
-	event := a2a.NewArtifactUpdateEvent(call, "out", parts("One more line of the answer.\n")...)
+func line(turn *upstreamtest.Turn) a2a.Event {
+	event := a2a.NewArtifactUpdateEvent(turn, "out", parts("One more line of the answer.\n")...)
 	event.Append, event.LastChunk = false, true
 	return event
 }
 
 func BenchmarkStreamedEvent(b *testing.B) {
 	cues := map[string]chan struct{}{"direct": make(chan struct{}), "through": make(chan struct{})}
-	onEachStore(b, func(_ context.Context, call *a2asrv.ExecutorContext, say func(a2a.Event) bool) {
-		for more := say(begun(call)); more; more = say(line(call)) {
-			if _, open := <-cues[text(call.Message.Parts)]; !open {
-				return
-			}
+	onEachStore(b, func(turn *upstreamtest.Turn) {
+		cue := cues[turn.Text]
+		turn.Begin()
+		for range cue {
+			turn.Emit(line(turn))
 		}
 	}, func(b bench) {
 		step := func(client *a2aclient.Client, name string) func() error {
@@ -129,12 +128,10 @@ func BenchmarkStreamedEvent(b *testing.B) {
 func BenchmarkLongTask(b *testing.B) {
 	for _, count := range []int{1000, 10_000} {
 		b.Run(fmt.Sprint(count), func(b *testing.B) {
-			onEachStore(b, func(_ context.Context, call *a2asrv.ExecutorContext, say func(a2a.Event) bool) {
-				say(begun(call))
+			onEachStore(b, func(turn *upstreamtest.Turn) {
 				for range count {
-					say(line(call))
+					turn.Emit(line(turn))
 				}
-				say(ended(call))
 			}, func(b bench) {
 				for b.Loop() {
 					lines := 0
@@ -155,9 +152,8 @@ func BenchmarkLongTask(b *testing.B) {
 
 // BenchmarkOpenStreams reads the replica's resident memory from Linux, with 1,000 tasks streamed from upstream to caller.
 func BenchmarkOpenStreams(b *testing.B) {
-	onEachStore(b, func(_ context.Context, call *a2asrv.ExecutorContext, say func(a2a.Event) bool) {
-		say(begun(call))
-		<-b.Context().Done()
+	onEachStore(b, func(turn *upstreamtest.Turn) {
+		turn.Wait(nil)
 	}, func(b bench) {
 		for range 1000 {
 			if _, err := b.open(b.through, "Wait.")(); err != nil {

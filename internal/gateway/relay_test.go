@@ -10,6 +10,7 @@ import (
 
 	"github.com/agentpdp/agentpdp/internal/gateway/tasks"
 	"github.com/agentpdp/agentpdp/internal/gateway/upstream"
+	"github.com/agentpdp/agentpdp/internal/gateway/upstream/upstreamtest"
 	"github.com/agentpdp/agentpdp/internal/inspect"
 )
 
@@ -25,7 +26,7 @@ func TestWholeTasksAmongUpdatesAddOnlyWhatIsNew(t *testing.T) {
 		c.say(c.whole(working, "a", "b", "c"), c.whole(submitted, "a", "b", "c"), c.status("TASK_STATE_NEW"), c.whole(completed, "z"))
 		w.hears(stream, "c", "z", "completed", "")
 		artifact := w.await(id, completed).Artifacts[0]
-		same(w, "the artifact", artifact.Name+text(artifact.Parts), "reportz")
+		same(w, "the artifact", artifact.Name+upstreamtest.Text(artifact.Parts), "reportz")
 	})
 }
 
@@ -59,7 +60,7 @@ func TestAnUpstreamsFailureFailsTheTaskSayingWhy(t *testing.T) {
 			answer(w.called())
 			task := w.await(id, failed)
 			w.says(task, want)
-			same(w, "an upstream's id showing", strings.Contains(text(task.Status.Message.Parts), "remote-"), false)
+			same(w, "an upstream's id showing", strings.Contains(upstreamtest.Text(task.Status.Message.Parts), "remote-"), false)
 		}
 		w.sent(6)
 	})
@@ -109,7 +110,7 @@ func TestAStoreOutageLosesAndRepeatsNothing(t *testing.T) {
 		w.store.lost.Store(1)
 		w.store.unheard.Store(1)
 		c.say(c.status(working), c.chunk("a"), c.chunk("b"), c.status(completed))
-		same(w, "the artifact", text(w.await(id, completed).Artifacts[0].Parts), "ab")
+		same(w, "the artifact", upstreamtest.Text(w.await(id, completed).Artifacts[0].Parts), "ab")
 		w.recorded(id, "submitted", "working", "completed")
 		w.sent(1)
 	})

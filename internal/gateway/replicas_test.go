@@ -1,7 +1,6 @@
 package gateway_test
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -15,7 +14,6 @@ import (
 	"time"
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
-	"github.com/a2aproject/a2a-go/v2/a2asrv"
 
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
 	"github.com/agentpdp/agentpdp/internal/app/apptest"
@@ -26,19 +24,16 @@ import (
 	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
-// waiting starts an actor whose tasks end when released is closed. For the text "silent" it says nothing until then.
-func waiting(t *testing.T, released <-chan struct{}) *actor {
-	return startActor(t, func(ctx context.Context, call *a2asrv.ExecutorContext, say func(a2a.Event) bool) {
-		silent := text(call.Message.Parts) == "silent"
-		if !silent {
-			say(begun(call))
+// waiting starts an agent whose tasks end when released is closed. For the text "silent" it says nothing until then.
+func waiting(t *testing.T, released <-chan struct{}) *upstreamtest.Server {
+	return startAgent(t, func(turn *upstreamtest.Turn) {
+		if turn.Text == "silent" {
+			select {
+			case <-released:
+			case <-t.Context().Done():
+			}
 		}
-		select {
-		case <-released:
-			_ = (!silent || say(begun(call))) && say(ended(call))
-		case <-ctx.Done():
-		case <-t.Context().Done():
-		}
+		turn.Wait(released)
 	})
 }
 
@@ -47,16 +42,17 @@ func TestAKilledReplicasTasksAreTakenUpOrFailedAndNoneRunsTwice(t *testing.T) {
 	w, released, redis := &world{T: t}, make(chan struct{}), storetest.StartRedis(t, "rdbcompression no")
 	agent := waiting(t, released)
 	var receiving atomic.Bool
+	var pushed apptest.Log
 	hooks := httptest.NewServer(http.HandlerFunc(func(res http.ResponseWriter, req *http.Request) {
 		if body, _ := io.ReadAll(req.Body); !receiving.Load() {
 			res.WriteHeader(http.StatusInternalServerError)
 		} else {
-			agent.note(&agent.requests, "pushed "+req.Header.Get("X-A2A-Notification-Token")+string(body))
+			fmt.Fprintf(&pushed, "%s %q\n", req.Header.Get("X-A2A-Notification-Token"), body)
 		}
 	}))
 	t.Cleanup(hooks.Close)
 	d := gatewaytest.New(t, gatewaytest.Options{
-		Options: apptest.Options{Redis: redis}, Upstreams: agent.entry("a", ""), Settings: "push: {allow_hosts: [127.0.0.1]}",
+		Options: apptest.Options{Redis: redis}, Upstreams: entry("a", agent, ""), Settings: "push: {allow_hosts: [127.0.0.1]}",
 	})
 	one, two := d.Launch(), d.Launch()
 	token := one.Token(nil)
@@ -73,7 +69,7 @@ func TestAKilledReplicasTasksAreTakenUpOrFailedAndNoneRunsTwice(t *testing.T) {
 	req.Config.PushConfig = &a2a.PushConfig{URL: hooks.URL, Token: "hook-token"}
 	running, silent, held := first.Send(req).ID, first.Send(atOnce("a_ask", "silent")).ID, first.Send(atOnce("a_spend", "held")).ID
 	other.AwaitState(running, working)
-	testwait.For(t, "the silent message to arrive", func() bool { return slices.Contains(agent.seen(&agent.ran), "silent") })
+	testwait.For(t, "the silent message to arrive", func() bool { return slices.Contains(agent.Texts(), "silent") })
 	one.Kill()
 	killed := time.Now()
 	receiving.Store(true)
@@ -88,11 +84,12 @@ func TestAKilledReplicasTasksAreTakenUpOrFailedAndNoneRunsTwice(t *testing.T) {
 	close(released)
 	other.AwaitState(running, completed)
 	other.AwaitState(held, completed)
-	same(w, "what the agent did", agent.seen(&agent.ran), []string{"cancel", "cancelled", "held", "running", "silent"})
+	same(w, "what the agent did", agent.Texts(), []string{"cancelled", "held", "running", "silent"})
+	same(w, "the tasks that it was told to cancel", agent.Cancelled(), 1)
 	for _, state := range []a2a.TaskState{submitted, working, completed} {
 		testwait.For(t, "the notification of "+string(state), func() bool {
-			return slices.ContainsFunc(agent.seen(&agent.requests), func(r string) bool {
-				return strings.HasPrefix(r, "pushed hook-token") && strings.Contains(r, string(state))
+			return slices.ContainsFunc(strings.Split(pushed.String(), "\n"), func(r string) bool {
+				return strings.HasPrefix(r, "hook-token") && strings.Contains(r, string(state))
 			})
 		})
 	}
@@ -105,7 +102,7 @@ func TestAKilledReplicasTasksAreTakenUpOrFailedAndNoneRunsTwice(t *testing.T) {
 	same(w, "the dump having the webhook's token", strings.Contains(stored.String(), "hook-token"), false)
 	signature := token[strings.LastIndex(token, ".")+1:]
 	for place, content := range map[string]string{
-		"the store": stored.String(), "the logs": one.Log.String() + two.Log.String(), "a request": fmt.Sprint(agent.seen(&agent.requests)),
+		"the store": stored.String(), "the logs": one.Log.String() + two.Log.String(), "a request": fmt.Sprint(agent.Requests(), pushed.String()),
 	} {
 		same(w, "the caller's token in "+place, strings.Contains(content, signature), false)
 	}
@@ -116,17 +113,16 @@ func TestAChainOfAgentsActsForItsUserAndNoFurther(t *testing.T) {
 	w := &world{T: t}
 	// Each agent hands the test its token, and the test makes the agent's own calls.
 	tokens := make(chan string, 10)
-	script := func(_ context.Context, call *a2asrv.ExecutorContext, say func(a2a.Event) bool) {
-		tokens <- bearerOf(call)
-		_ = say(begun(call)) && say(ended(call))
+	script := func(turn *upstreamtest.Turn) {
+		tokens <- strings.TrimPrefix(turn.Header.Get("Authorization"), "Bearer ")
 	}
-	a, b := startActor(t, script), startActor(t, script)
+	a, b := startAgent(t, script), startAgent(t, script)
 	d := gatewaytest.New(t, gatewaytest.Options{
 		// The public URL is the issuer of delegated tokens, so replicas must share one.
 		Options: apptest.Options{
 			Redis: storetest.StartRedis(t), Config: "public_url: https://pdp.example", Keys: map[string]string{"b": "can: [decide], audiences: [" + b.URL + "]"},
 		},
-		Upstreams: a.entry("a", ", auth: {delegated: true}") + b.entry("b", ", auth: {delegated: true}"),
+		Upstreams: entry("a", a, ", auth: {delegated: true}") + entry("b", b, ", auth: {delegated: true}"),
 	})
 	one, two := d.Launch(), d.Launch()
 	own := one.Token(tokentest.Claims{"scope": "agent:ask"})
@@ -135,7 +131,7 @@ func TestAChainOfAgentsActsForItsUserAndNoFurther(t *testing.T) {
 	task := asA.Send(gatewaytest.Message("b_ask", "second"))
 	same(w, "A's task", task.Status.State, completed)
 	ofB := receive(w, tokens)
-	same(w, "the user's token in a request", strings.Contains(fmt.Sprint(a.seen(&a.requests), b.seen(&b.requests)), own), false)
+	same(w, "the user's token in a request", strings.Contains(fmt.Sprint(a.Requests(), b.Requests()), own), false)
 
 	decide := func(permission string) *pdpv1.Decision {
 		return one.Client("b", apptest.JSON).Ask(&pdpv1.DecideRequest{AccessToken: ofB, Permission: permission})
@@ -162,7 +158,7 @@ func TestAChainOfAgentsActsForItsUserAndNoFurther(t *testing.T) {
 	same(w, "B's decision once A is revoked", decide("agent.ask").GetOutcome(), pdpv1.Outcome_OUTCOME_DENIED)
 	testwait.For(t, "the other replica to refuse A", func() bool { return second(asA.GetTask(t.Context(), &a2a.GetTaskRequest{ID: task.ID})) != nil })
 	same(w, "A's message being taken", second(asA.SendMessage(t.Context(), gatewaytest.Message("b_ask", "third"))) == nil, false)
-	same(w, "what B did", b.seen(&b.ran), []string{"second"})
+	same(w, "what B did", b.Texts(), []string{"second"})
 }
 
 func TestOnlyAnAdministratorCancelsWithTheGatewaysOwnCredential(t *testing.T) {

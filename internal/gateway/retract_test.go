@@ -1,19 +1,18 @@
 package gateway_test
 
 import (
-	"context"
 	"fmt"
 	"strings"
 	"testing"
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
-	"github.com/a2aproject/a2a-go/v2/a2asrv"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
 	"github.com/agentpdp/agentpdp/internal/app/apptest"
 	"github.com/agentpdp/agentpdp/internal/gateway/gatewaytest"
 	"github.com/agentpdp/agentpdp/internal/gateway/tasks"
+	"github.com/agentpdp/agentpdp/internal/gateway/upstream/upstreamtest"
 	"github.com/agentpdp/agentpdp/internal/store"
 	"github.com/agentpdp/agentpdp/internal/store/storetest"
 	"github.com/agentpdp/agentpdp/internal/testwait"
@@ -28,7 +27,7 @@ func (w *world) refusedThenRetracted(req *a2a.SendMessageRequest) (task *a2a.Tas
 		var err error
 		task, err = w.Get(w.Context(), w.token, &a2a.GetTaskRequest{ID: w.latest()})
 		w.ok(err)
-		return task.Status.Message != nil && strings.Contains(text(task.Status.Message.Parts), "was not sent")
+		return task.Status.Message != nil && strings.Contains(upstreamtest.Text(task.Status.Message.Parts), "was not sent")
 	})
 	return task
 }
@@ -131,10 +130,8 @@ func TestAnOutageAfterAMessageIsSentDoesNotSayThatNothingHappened(t *testing.T) 
 func TestCallsThatAreRefusedWhileARedisReplicaIsDownNeverRun(t *testing.T) {
 	t.Parallel()
 	w, redis := &world{T: t}, storetest.StartSentinel(t)
-	agent := startActor(t, func(_ context.Context, call *a2asrv.ExecutorContext, say func(a2a.Event) bool) {
-		_ = say(begun(call)) && say(ended(call))
-	})
-	g := gatewaytest.Start(t, gatewaytest.Options{Options: apptest.Options{Redis: redis}, Upstreams: agent.entry("a", "")})
+	agent := startAgent(t, nil)
+	g := gatewaytest.Start(t, gatewaytest.Options{Options: apptest.Options{Redis: redis}, Upstreams: entry("a", agent, "")})
 	caller, session := g.Caller(nil), g.MCP(g.Token(nil))
 	approver := g.Client(gatewaytest.Approver, apptest.JSON)
 	caller.Send(gatewaytest.Message("a_spend", "held"))
@@ -166,5 +163,5 @@ func TestCallsThatAreRefusedWhileARedisReplicaIsDownNeverRun(t *testing.T) {
 		}
 		return true
 	})
-	same(w, "what the agent did", agent.seen(&agent.ran), []string{"held", "retried"})
+	same(w, "what the agent did", agent.Texts(), []string{"held", "retried"})
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/a2aproject/a2a-go/v2/a2a"
 
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
+	"github.com/agentpdp/agentpdp/internal/gateway/upstream/upstreamtest"
 )
 
 func TestATaskIsStreamedStoredAndRecordedWithNoneOfTheUpstreamsIDs(t *testing.T) {
@@ -21,7 +22,7 @@ func TestATaskIsStreamedStoredAndRecordedWithNoneOfTheUpstreamsIDs(t *testing.T)
 		w.hears(stream, "b", "completed", "")
 
 		task := w.replica(w.other).send(req, completed)
-		same(w, "the artifact", text(task.Artifacts[0].Parts), "ab")
+		same(w, "the artifact", upstreamtest.Text(task.Artifacts[0].Parts), "ab")
 		same(w, "the history", history(task), []string{"hello", "thinking"})
 		shown, err := json.Marshal(task)
 		w.ok(err)
@@ -54,7 +55,7 @@ func TestAnAnswerThatIsOnlyAMessageStaysOne(t *testing.T) {
 		res, err := w.Send(w.Context(), w.token, req)
 		w.ok(err)
 		reply := res.(*a2a.Message)
-		same(w, "the reply", []any{text(reply.Parts), reply.TaskID, strings.Contains(reply.ContextID, "remote")}, []any{"pong", a2a.TaskID(""), false})
+		same(w, "the reply", []any{upstreamtest.Text(reply.Parts), reply.TaskID, strings.Contains(reply.ContextID, "remote")}, []any{"pong", a2a.TaskID(""), false})
 		w.hears(told(w.Stream(w.Context(), w.token, req)), "message pong", "")
 		w.sent(1)
 	})

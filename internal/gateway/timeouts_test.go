@@ -16,7 +16,7 @@ func TestAStoppingReplicaAnswersItsBlockingCalls(t *testing.T) {
 	t.Parallel()
 	w, released := &world{T: t}, make(chan struct{})
 	agent := waiting(t, released)
-	g := gatewaytest.New(t, gatewaytest.Options{Upstreams: agent.entry("a", "")}).Launch()
+	g := gatewaytest.New(t, gatewaytest.Options{Upstreams: entry("a", agent, "")}).Launch()
 	caller, session, ended := g.Caller(nil), g.MCP(g.Token(nil)), make(chan bool, 2)
 	go func() {
 		answer, _ := caller.SendMessage(t.Context(), gatewaytest.Message("a_ask", "sent"))
@@ -29,7 +29,7 @@ func TestAStoppingReplicaAnswersItsBlockingCalls(t *testing.T) {
 	}()
 	stream := told(caller.SendStreamingMessage(t.Context(), gatewaytest.Message("a_ask", "streamed")))
 	w.hears(stream, "task submitted", "working")
-	testwait.For(t, "the messages to arrive", func() bool { return len(agent.seen(&agent.ran)) == 3 })
+	testwait.For(t, "the messages to arrive", func() bool { return len(agent.Texts()) == 3 })
 
 	g.Interrupt()
 	same(w, "the stream saying why it ends", strings.Contains(receive(w, stream), "stopping"), true)

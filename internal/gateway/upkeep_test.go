@@ -11,6 +11,7 @@ import (
 
 	"github.com/agentpdp/agentpdp/internal/fault"
 	"github.com/agentpdp/agentpdp/internal/gateway/tasks"
+	"github.com/agentpdp/agentpdp/internal/gateway/upstream/upstreamtest"
 	"github.com/agentpdp/agentpdp/internal/identity"
 	"github.com/agentpdp/agentpdp/internal/secret"
 	"github.com/agentpdp/agentpdp/internal/testwait"
@@ -31,7 +32,7 @@ func TestAReplicaThatStopsHandsItsTasksOn(t *testing.T) {
 		w.stop()
 		same(w, "the stream saying why it ends", strings.Contains(receive(w, stream), "stopping"), true)
 		w.called().say(c.whole(completed, "a", "b"))
-		same(w, "the artifact", text(other.await(running, completed).Artifacts[0].Parts), "ab")
+		same(w, "the artifact", upstreamtest.Text(other.await(running, completed).Artifacts[0].Parts), "ab")
 		w.approve()
 		w.finish("second")
 		other.await(held, completed)

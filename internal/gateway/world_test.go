@@ -28,6 +28,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/gateway/push"
 	"github.com/agentpdp/agentpdp/internal/gateway/tasks"
 	"github.com/agentpdp/agentpdp/internal/gateway/upstream"
+	"github.com/agentpdp/agentpdp/internal/gateway/upstream/upstreamtest"
 	"github.com/agentpdp/agentpdp/internal/identity"
 	"github.com/agentpdp/agentpdp/internal/inspect"
 	"github.com/agentpdp/agentpdp/internal/inspector"
@@ -380,17 +381,9 @@ func (w *world) recorded(id a2a.TaskID, want ...string) (records []*pdpv1.AuditR
 	return records
 }
 
-func text(parts a2a.ContentParts) string {
-	var all strings.Builder
-	for _, p := range parts {
-		all.WriteString(p.Text())
-	}
-	return all.String()
-}
-
 func history(task *a2a.Task) (texts []string) {
 	for _, m := range task.History {
-		texts = append(texts, text(m.Parts))
+		texts = append(texts, upstreamtest.Text(m.Parts))
 	}
 	return texts
 }
@@ -405,11 +398,11 @@ func told(events iter.Seq2[a2a.Event, error]) <-chan string {
 			case *a2a.Task:
 				words <- "task " + gateway.StateName(e.Status.State)
 			case *a2a.Message:
-				words <- "message " + text(e.Parts)
+				words <- "message " + upstreamtest.Text(e.Parts)
 			case *a2a.TaskStatusUpdateEvent:
 				words <- gateway.StateName(e.Status.State)
 			case *a2a.TaskArtifactUpdateEvent:
-				words <- text(e.Artifact.Parts)
+				words <- upstreamtest.Text(e.Artifact.Parts)
 			default:
 				words <- err.Error()
 			}
@@ -428,7 +421,7 @@ func (w *world) hears(stream <-chan string, want ...string) {
 
 func (w *world) says(task *a2a.Task, want string) {
 	w.Helper()
-	if got := text(task.Status.Message.Parts); !strings.Contains(got, want) {
+	if got := upstreamtest.Text(task.Status.Message.Parts); !strings.Contains(got, want) {
 		w.Fatalf("the status says %q, want %q in it", got, want)
 	}
 }

@@ -2,8 +2,6 @@ package edge_test
 
 import (
 	"context"
-	"net/http"
-	"net/http/httptest"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -13,20 +11,19 @@ import (
 
 	"github.com/agentpdp/agentpdp/internal/app/apptest"
 	"github.com/agentpdp/agentpdp/internal/gateway/gatewaytest"
+	"github.com/agentpdp/agentpdp/internal/gateway/upstream/upstreamtest"
 )
 
 func TestAToolIsDecidedOnWhatItWillActOn(t *testing.T) {
 	t.Parallel()
 	type object = map[string]any
 	var ran atomic.Int32
-	tools := mcp.NewServer(&mcp.Implementation{Name: "Files", Version: "1"}, nil)
+	server := upstreamtest.Start(t, upstreamtest.Options{Protocol: upstreamtest.MCP, Stateless: true, Skills: []string{}})
 	schema := object{"type": "object", "properties": object{"recursive": object{"type": "boolean", "default": true}}}
-	mcp.AddTool(tools, &mcp.Tool{Name: "remove", InputSchema: schema}, func(context.Context, *mcp.CallToolRequest, struct{}) (*mcp.CallToolResult, any, error) {
+	mcp.AddTool(server.Tools, &mcp.Tool{Name: "remove", InputSchema: schema}, func(context.Context, *mcp.CallToolRequest, struct{}) (*mcp.CallToolResult, any, error) {
 		ran.Add(1)
 		return nil, nil, nil
 	})
-	server := httptest.NewServer(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return tools }, &mcp.StreamableHTTPOptions{Stateless: true}))
-	t.Cleanup(server.Close)
 	policy := strings.Replace(gatewaytest.Policy, "ask: {", "ask: {arguments: {type: object, properties: {recursive: {type: boolean}, dryRun: {type: boolean}}}, ", 1) +
 		"  - {id: shallow, effect: deny, permissions: [agent.ask], when: 'arguments.?recursive.orValue(false) && !arguments.?dryRun.orValue(false)'}\n"
 	g := gatewaytest.Start(t, gatewaytest.Options{Options: apptest.Options{Policy: policy}, Upstreams: "files: {mcp: " + server.URL + ", permission: agent.ask}"})

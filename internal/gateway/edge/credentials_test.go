@@ -46,9 +46,8 @@ func (s *stage) agentToken(t *testing.T, scopes ...string) *pdpv1.CreateAgentTok
 }
 
 // answer is the HTTP status of a call to a skill, and the state of its task.
-func (s *stage) answer(t *testing.T, token, skill string) string {
-	t.Helper()
-	status, _, body := s.do(t, token, "/a2a/message:send",
+func (s *stage) answer(token, skill string) string {
+	status, _, body := s.Do(token, "/a2a/message:send",
 		`{"message": {"messageId": "`+a2a.NewMessageID()+`", "role": "ROLE_USER", "parts": [{"text": "x"}], "metadata": {"skillId": "`+skill+`"}}}`, "A2A-Version", "1.0")
 	return fmt.Sprint(status, " ", strings.TrimPrefix(regexp.MustCompile(`TASK_STATE_\w+`).FindString(body), "TASK_STATE_"))
 }
@@ -65,7 +64,7 @@ func TestAnAgentTokenAndThoseDelegatedFromItFollowTheKey(t *testing.T) {
 	made, admin := s.agentToken(t, "agent:*"), s.Client(apptest.Admin, apptest.JSON)
 	want := func(token, skill, answer string) {
 		t.Helper()
-		if got := s.answer(t, token, skill); got != answer {
+		if got := s.answer(token, skill); got != answer {
 			t.Errorf("%s: got %q, want %q", skill, got, answer)
 		}
 	}
@@ -79,7 +78,7 @@ func TestAnAgentTokenAndThoseDelegatedFromItFollowTheKey(t *testing.T) {
 	both := []string{made.GetToken(), lastBearer(agent)}
 	for _, token := range both {
 		for _, method := range []string{"AdminService/CreateAgentToken", "ApprovalService/ResolveApproval", "ApprovalService/ListApprovals"} {
-			if status, _, body := s.do(t, token, "/pdp.v1."+method, `{}`); status != http.StatusUnauthorized {
+			if status, _, body := s.Do(token, "/pdp.v1."+method, `{}`); status != http.StatusUnauthorized {
 				t.Errorf("%s: %d %s", method, status, body)
 			}
 		}
@@ -105,7 +104,7 @@ func TestAnAgentTokenAndThoseDelegatedFromItFollowTheKey(t *testing.T) {
 	_, err = admin.Admin.Revoke(t.Context(), &pdpv1.RevokeRequest{TokenId: made.GetTokenId()})
 	check(t, err)
 	for _, token := range both {
-		if got := s.answer(t, token, "m_echo"); got != "401 " && got != "403 " {
+		if got := s.answer(token, "m_echo"); got != "401 " && got != "403 " {
 			t.Errorf("a revoked token got %s", got)
 		}
 	}
@@ -115,7 +114,7 @@ func TestAnAgentTokenAndThoseDelegatedFromItFollowTheKey(t *testing.T) {
 		return slices.ContainsFunc(found.GetRecords(), func(r *pdpv1.AuditRecord) bool { return r.GetTokenId() == made.GetTokenId() })
 	})
 	for path, says := range map[string]string{cardPath: `"Bearer"`, "/.well-known/oauth-protected-resource/mcp": `"resource"`} {
-		if status, _, body := s.do(t, "", path, ""); status != http.StatusOK || !strings.Contains(body, says) || strings.Contains(body, "null") {
+		if status, _, body := s.Do("", path, ""); status != http.StatusOK || !strings.Contains(body, says) || strings.Contains(body, "null") {
 			t.Errorf("%s with no issuer: %d %s", path, status, body)
 		}
 	}
@@ -149,10 +148,10 @@ func TestAPersonRevokesTheirOwnTokensAndNothingElse(t *testing.T) {
 	if _, err := ana.LiftRevocation(t.Context(), &pdpv1.LiftRevocationRequest{TokenId: ended.GetTokenId()}); err == nil {
 		t.Error("a person lifted a revocation")
 	}
-	if got := s.answer(t, ended.GetToken(), "a_echo"); got != "401 " && got != "403 " {
+	if got := s.answer(ended.GetToken(), "a_echo"); got != "401 " && got != "403 " {
 		t.Errorf("the revoked token got %s", got)
 	}
-	if got := s.answer(t, kept.GetToken(), "a_echo"); got != "200 COMPLETED" {
+	if got := s.answer(kept.GetToken(), "a_echo"); got != "200 COMPLETED" {
 		t.Errorf("the other token got %s", got)
 	}
 }
@@ -186,7 +185,7 @@ func TestAnAgentTokenExpiresWhileItsKeyStands(t *testing.T) {
 	token := s.agentToken(t).GetToken()
 	for _, want := range []int{http.StatusOK, http.StatusUnauthorized} {
 		clock.Advance(7*12*time.Hour + time.Second)
-		if status, _, body := s.do(t, token, "/a2a/tasks", "", "A2A-Version", "1.0"); status != want {
+		if status, _, body := s.Do(token, "/a2a/tasks", "", "A2A-Version", "1.0"); status != want {
 			t.Errorf("got %d %s, want %d", status, body, want)
 		}
 	}
@@ -213,10 +212,10 @@ func TestATokenWithOnlyOpenIDScopesHasItsAgentsStandingAndNoMore(t *testing.T) {
 		}
 		maps.Copy(claims, c.claims)
 		token := issuer.Mint(claims)
-		if got := s.answer(t, token, c.skill); got != c.want {
+		if got := s.answer(token, c.skill); got != c.want {
 			t.Errorf("%v, %s: %s", c.claims, c.skill, got)
 		}
-		if status, _, _ := s.do(t, token, "/pdp.v1.ApprovalService/ListApprovals", `{}`); status != http.StatusUnauthorized {
+		if status, _, _ := s.Do(token, "/pdp.v1.ApprovalService/ListApprovals", `{}`); status != http.StatusUnauthorized {
 			t.Errorf("%v passed for a person: %d", c.claims, status)
 		}
 	}

@@ -27,15 +27,15 @@ func emptyListings(t *testing.T, g *gatewaytest.Gateway, key string) []*pdpv1.Em
 }
 
 func TestTheLogAndTheStatusSayWhyAListIsEmpty(t *testing.T) {
-	behind := start(t, "").behind
-	tools := func(rest string) string { return "t: {mcp: " + behind + "/mcp, " + rest + "}" }
+	s := start(t, "")
+	tools := func(rest string) string { return "t: {mcp: " + s.tools.URL + ", " + rest + "}" }
 	usual := tools("permission: agent.ask")
 	for _, c := range []struct {
 		says, upstreams, settings, policy string
 		claims                            tokentest.Claims
 	}{
 		{says: "has no upstreams"},
-		{says: "The upstream t could not be read", upstreams: "t: {mcp: " + behind + "/nowhere, permission: agent.ask}"},
+		{says: "The upstream t could not be read", upstreams: "t: {mcp: " + s.agent.URL + "/nowhere, permission: agent.ask}"},
 		{says: "The policy has no permission agent.fly", upstreams: tools("permission: agent.fly")},
 		{says: "no role that is allowed agent.manage", upstreams: tools("permission: agent.manage")},
 		{says: "lacks the scope agent:ask", upstreams: usual, claims: tokentest.Claims{"scope": "other"}},

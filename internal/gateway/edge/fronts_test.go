@@ -57,7 +57,7 @@ func TestRequestsAreRefusedInTheirProtocolsTerms(t *testing.T) {
 		"mistaken_arguments":  {good, "/mcp", rpc("tools/call", `{"name": "a_ask", "arguments": {"text": "x"}}`), "", js, 200, `"isError":true`},
 		"denied_tool":         {good, "/mcp", rpc("tools/call", `{"name": "a_teaser", "arguments": {"message": "x"}}`), "", js, 200, `"status":403`},
 	} {
-		status, header, body := s.do(t, c.token, c.path, c.body, "A2A-Version", c.version, "Content-Type", c.media)
+		status, header, body := s.Do(c.token, c.path, c.body, "A2A-Version", c.version, "Content-Type", c.media)
 		if said := header.Get("WWW-Authenticate") + body; status != c.status || !strings.Contains(said, c.says) {
 			t.Errorf("%s: %d %s", name, status, said)
 		}
@@ -69,7 +69,7 @@ func TestRequestsAreRefusedInTheirProtocolsTerms(t *testing.T) {
 			}
 		}
 	}
-	if s.ran.Load() != 0 {
+	if len(s.agent.Turns()) != 0 {
 		t.Error("a refused call reached the agent")
 	}
 }
@@ -84,7 +84,7 @@ func TestASkillOfAnUpstreamThatHasNeverAnsweredIsUnavailableAndNotUnknown(t *tes
 			{"/a2a/message:send", `{"message": {"messageId": "m", "role": "ROLE_USER", "parts": [{"text": "x"}], "metadata": {"skillId": "` + skill + `"}}}`},
 			{"/mcp", rpc("tools/call", `{"name": "`+skill+`"}`)},
 		} {
-			status, _, body := s.do(t, s.Token(nil), c[0], c[1], "A2A-Version", "1.0")
+			status, _, body := s.Do(s.Token(nil), c[0], c[1], "A2A-Version", "1.0")
 			if fmt.Sprint(status) != want[i][:3] || !strings.Contains(body, want[i][4:]) {
 				t.Errorf("%s at %s: %d %s", skill, c[0], status, body)
 			}
@@ -100,7 +100,7 @@ func TestAChallengeNamesEveryScopeThatTheCallNeeds(t *testing.T) {
 		{"", "a_secret", "gateway:use"},
 		{"gateway:use", "a_secret", "agent:spend gateway:use"},
 	} {
-		_, header, _ := s.do(t, s.Token(tokentest.Claims{"scope": c[0]}), "/mcp", rpc("tools/call", `{"name": "`+c[1]+`"}`))
+		_, header, _ := s.Do(s.Token(tokentest.Claims{"scope": c[0]}), "/mcp", rpc("tools/call", `{"name": "`+c[1]+`"}`))
 		if got := header.Get("WWW-Authenticate"); !strings.Contains(got, `scope="`+c[2]+`"`) {
 			t.Errorf("%s with %q: %s", c[1], c[0], got)
 		}
@@ -118,7 +118,7 @@ func TestMethodsThatTheSDKLacksOrAnswersWronglyHaveResults(t *testing.T) {
 		{ana, "", "tasks/pushNotificationConfig/delete", `{"id": "` + id + `", "pushNotificationConfigId": "y"}`, `"result":null`},
 		{ana, "1.0", "DeleteTaskPushNotificationConfig", `{"taskId": "` + id + `", "id": "y"}`, `"result":{}`},
 	} {
-		if _, _, body := s.do(t, c[0], "/a2a", rpc(c[2], c[3]), "A2A-Version", c[1]); !strings.Contains(body, c[4]) {
+		if _, _, body := s.Do(c[0], "/a2a", rpc(c[2], c[3]), "A2A-Version", c[1]); !strings.Contains(body, c[4]) {
 			t.Errorf("%s %s: %s", c[2], c[3], body)
 		}
 	}
@@ -149,7 +149,7 @@ func (s *stage) verified(t *testing.T, src string) (ids []string) {
 func TestThePublicCardIsSignedOnceAndHidesWhatIsRestricted(t *testing.T) {
 	s := start(t, "permission: gateway.use")
 	for _, version := range []string{"1.0", "0.3", ""} {
-		_, header, card := s.do(t, "", cardPath, "", "A2A-Version", version)
+		_, header, card := s.Do("", cardPath, "", "A2A-Version", version)
 		if ids := s.verified(t, card); !slices.Equal(ids, []string{"a_ask", "a_manage", "a_quiet", "a_teaser", "t_search"}) {
 			t.Errorf("%q: %v", version, ids)
 		}
@@ -158,14 +158,14 @@ func TestThePublicCardIsSignedOnceAndHidesWhatIsRestricted(t *testing.T) {
 			t.Errorf("%q: %s", version, card)
 		}
 		// No two signatures are alike, so the same bytes were not rendered again.
-		if _, _, again := s.do(t, "", cardPath, "", "A2A-Version", version); again != card {
+		if _, _, again := s.Do("", cardPath, "", "A2A-Version", version); again != card {
 			t.Errorf("%q: rendered again", version)
 		}
-		if status, _, _ := s.do(t, "", cardPath, "", "A2A-Version", version, "If-None-Match", header.Get("ETag")); status != 304 {
+		if status, _, _ := s.Do("", cardPath, "", "A2A-Version", version, "If-None-Match", header.Get("ETag")); status != 304 {
 			t.Errorf("%q: %d for its own tag", version, status)
 		}
 	}
-	if _, _, metadata := s.do(t, "", "/.well-known/oauth-protected-resource/mcp", ""); !strings.Contains(metadata, `["agent:ask","agent:manage","gateway:use"]`) ||
+	if _, _, metadata := s.Do("", "/.well-known/oauth-protected-resource/mcp", ""); !strings.Contains(metadata, `["agent:ask","agent:manage","gateway:use"]`) ||
 		!strings.Contains(metadata, s.Issuer.URL) {
 		t.Errorf("the metadata: %s", metadata)
 	}
@@ -181,7 +181,7 @@ func TestACallerIsShownTheSameOnBothFronts(t *testing.T) {
 		token := s.Token(tokentest.Claims{"scope": scope})
 		for version, method := range map[string]string{"1.0": "GetExtendedAgentCard", "0.3": "agent/getAuthenticatedExtendedCard"} {
 			var answer struct{ Result json.RawMessage }
-			_, _, body := s.do(t, token, "/a2a", rpc(method, "{}"), "A2A-Version", version)
+			_, _, body := s.Do(token, "/a2a", rpc(method, "{}"), "A2A-Version", version)
 			check(t, json.Unmarshal([]byte(body), &answer))
 			if ids := s.verified(t, string(answer.Result)); !slices.Equal(ids, want) {
 				t.Errorf("%s, the card of %s: %v", scope, version, ids)
@@ -222,18 +222,18 @@ func TestACancelledToolCallCancelsItsTask(t *testing.T) {
 	go func() {
 		_, _ = session.CallTool(ctx, &mcp.CallToolParams{Name: "a_ask", Arguments: map[string]any{"message": "wait"}})
 	}()
-	testwait.For(t, "the agent to run", func() bool { return s.ran.Load() == 1 })
+	testwait.For(t, "the agent to run", func() bool { return len(s.agent.Turns()) == 1 })
 	cancel()
-	testwait.For(t, "the agent to be told", func() bool { return s.cancelled.Load() > 0 })
+	testwait.For(t, "the agent to be told", func() bool { return s.agent.Cancelled() > 0 })
 
 	// A client of 2025 keeps its request open, and cancels with another.
 	answer := make(chan string, 1)
 	go func() {
-		_, _, body := s.do(t, token, "/mcp", rpc("tools/call", `{"name": "a_ask", "arguments": {"message": "wait"}}`))
+		_, _, body := s.Do(token, "/mcp", rpc("tools/call", `{"name": "a_ask", "arguments": {"message": "wait"}}`))
 		answer <- body
 	}()
-	testwait.For(t, "the agent to run again", func() bool { return s.ran.Load() == 2 })
-	s.do(t, token, "/mcp", `{"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 7}}`)
+	testwait.For(t, "the agent to run again", func() bool { return len(s.agent.Turns()) == 2 })
+	s.Do(token, "/mcp", `{"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 7}}`)
 	if body := <-answer; !strings.Contains(body, `"isError":true`) || !strings.Contains(body, `"state":"canceled"`) {
 		t.Error(body)
 	}
@@ -254,17 +254,17 @@ func TestStoppingEndsStreamsAndNeverReportsSuccess(t *testing.T) {
 	}
 	answer, token := make(chan string, 1), s.Token(nil)
 	go func() {
-		_, _, body := s.do(t, token, "/mcp", rpc("tools/call", `{"name": "a_ask", "arguments": {"message": "wait"}}`))
+		_, _, body := s.Do(token, "/mcp", rpc("tools/call", `{"name": "a_ask", "arguments": {"message": "wait"}}`))
 		answer <- body
 	}()
-	testwait.For(t, "every task to run", func() bool { return int(s.ran.Load()) == cap(ended)+1 })
+	testwait.For(t, "every task to run", func() bool { return len(s.agent.Turns()) == cap(ended)+1 })
 	check(t, s.Stop())
 	for range cap(ended) {
 		if err := <-ended; err == nil || !strings.Contains(err.Error(), "the server is stopping") {
 			t.Errorf("a stream ended with %v", err)
 		}
 	}
-	if body := <-answer; !strings.Contains(body, `"isError":true`) || strings.Contains(s.Log.String(), "cut off") || s.cancelled.Load() != 0 {
-		t.Errorf("%d cancelled, and the tool says %s", s.cancelled.Load(), body)
+	if body := <-answer; !strings.Contains(body, `"isError":true`) || strings.Contains(s.Log.String(), "cut off") || s.agent.Cancelled() != 0 {
+		t.Errorf("%d cancelled, and the tool says %s", s.agent.Cancelled(), body)
 	}
 }

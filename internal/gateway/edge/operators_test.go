@@ -45,12 +45,12 @@ func TestAnOperatorSeesUpstreamsAndTasksAndCancelsOne(t *testing.T) {
 		}
 	}
 	caller.AwaitState(task.ID, a2a.TaskStateCanceled)
-	testwait.For(t, "the agent to be told", func() bool { return s.cancelled.Load() > 0 })
+	testwait.For(t, "the agent to be told", func() bool { return s.agent.Cancelled() > 0 })
 }
 
 func TestWhatAddPrintsLoadsWhateverTheUpstreamSays(t *testing.T) {
 	s := start(t, "")
-	for name, args := range map[string][]string{"help-desk": {"add", s.behind}, "tools": {"add", s.behind + "/mcp", "--mcp"}} {
+	for name, args := range map[string][]string{"help-desk": {"add", s.agent.URL}, "test-tools": {"add", s.tools.URL, "--mcp"}} {
 		out, dir := s.pdp(t, apptest.Agent, args...), t.TempDir()
 		settings, rules, _ := strings.Cut(out, "\n---\n")
 		apptest.Write(t, filepath.Join(dir, "policy.yaml"), rules)
@@ -79,7 +79,7 @@ func TestUpstreamsReloadWithTheConfiguration(t *testing.T) {
 	_, err := admin.Admin.ReloadPolicy(t.Context(), &pdpv1.ReloadPolicyRequest{})
 	check(t, err)
 	testwait.For(t, "the card to change", func() bool {
-		_, _, card := s.do(t, "", cardPath, "")
+		_, _, card := s.Do("", cardPath, "")
 		return strings.Contains(card, "moved_search") && !strings.Contains(card, "t_search")
 	})
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/agentpdp/agentpdp/internal/app/apptest"
 	"github.com/agentpdp/agentpdp/internal/gateway/gatewaytest"
+	"github.com/agentpdp/agentpdp/internal/gateway/upstream/upstreamtest"
 	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
@@ -49,13 +50,6 @@ func start(t *testing.T, language string) (url string, output *apptest.Log) {
 	return url, output
 }
 
-func text(parts a2a.ContentParts) (all string) {
-	for _, part := range parts {
-		all += part.Text()
-	}
-	return all
-}
-
 func TestATaskTakesTurnsStreamsAndIsCancelled(t *testing.T) {
 	for _, language := range []string{"typescript", "python"} {
 		t.Run(language, func(t *testing.T) {
@@ -82,13 +76,13 @@ func play(t *testing.T, caller *gatewaytest.Caller, output *apptest.Log) {
 		}
 		return task
 	}
-	if why := text(say("", "refuse", a2a.TaskStateFailed).Status.Message.Parts); !strings.Contains(why, "Not that.") {
+	if why := upstreamtest.Text(say("", "refuse", a2a.TaskStateFailed).Status.Message.Parts); !strings.Contains(why, "Not that.") {
 		t.Errorf("a refusal comes through as %q", why)
 	}
 
 	id := say("", "Plan a trip", a2a.TaskStateInputRequired).ID
 	say(id, "refuse", a2a.TaskStateInputRequired)
-	if plan := say(id, "Oslo", a2a.TaskStateCompleted).Artifacts; len(plan) != 1 || text(plan[0].Parts) != "Take the train to Oslo" {
+	if plan := say(id, "Oslo", a2a.TaskStateCompleted).Artifacts; len(plan) != 1 || upstreamtest.Text(plan[0].Parts) != "Take the train to Oslo" {
 		t.Errorf("the plan is %+v", plan)
 	}
 

@@ -2,6 +2,7 @@ package gatewaytest
 
 import (
 	"context"
+	"io"
 	"net/http"
 	"strings"
 
@@ -120,6 +121,28 @@ func (g *Gateway) HTTP(token string) *http.Client {
 	transport := &http.Transport{MaxIdleConnsPerHost: 64}
 	g.tb.Cleanup(transport.CloseIdleConnections)
 	return &http.Client{Transport: bearer{token, transport}}
+}
+
+// Do makes a request as it is written, which is a GET if it has no body. Headers are names and values in turn. If the
+// request fails, the status is 0 and the answer is the error.
+func (g *Gateway) Do(token, path, body string, headers ...string) (status int, header http.Header, answer string) {
+	method := http.MethodPost
+	if body == "" {
+		method = http.MethodGet
+	}
+	req, _ := http.NewRequestWithContext(g.tb.Context(), method, g.URL+path, strings.NewReader(body))
+	req.Header.Set("Content-Type", "application/json")
+	req.Header.Set("Accept", "application/json, text/event-stream")
+	for i := 0; i < len(headers); i += 2 {
+		req.Header.Set(headers[i], headers[i+1])
+	}
+	res, err := g.HTTP(token).Do(req)
+	if err != nil {
+		return 0, nil, err.Error()
+	}
+	defer res.Body.Close()
+	text, _ := io.ReadAll(res.Body)
+	return res.StatusCode, res.Header, string(text)
 }
 
 type bearer struct {

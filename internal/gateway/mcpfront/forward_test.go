@@ -16,6 +16,7 @@ import (
 
 	"github.com/agentpdp/agentpdp/internal/app/apptest"
 	"github.com/agentpdp/agentpdp/internal/gateway/gatewaytest"
+	"github.com/agentpdp/agentpdp/internal/gateway/upstream/upstreamtest"
 	"github.com/agentpdp/agentpdp/internal/identity/tokens/tokentest"
 	"github.com/agentpdp/agentpdp/internal/store/storetest"
 	"github.com/agentpdp/agentpdp/internal/testwait"
@@ -30,34 +31,34 @@ func TestAGrantedCallAndItsResultPassByteForByte(t *testing.T) {
 		result    = `{"content":[{"type":"resource_link","uri":"file:///a","name":"a","title":"A","size":12,"annotations":{"priority":1.0}},` +
 			`{"type":"text","text":"cut \ud83d"}],"structuredContent":{"z":9007199254740993,"a":1e400},"_meta":{"x/y":1}}`
 	)
-	upstream := &script{results: map[string]string{"tools/list": `{"tools": [{"name":"edit",` + tool + `]}`, "tools/call": result}}
-	g := start(t, "mcp: "+serve(t, upstream)+", permission: agent.ask")
-	if _, _, body := post(t, g, g.Token(nil), "tools/list", "{}"); !strings.Contains(body, `{"name":"up_edit",`+tool) {
+	upstream := upstreamtest.StartFixed(t, map[string]string{"tools/list": `{"tools": [{"name":"edit",` + tool + `]}`, "tools/call": result})
+	g := start(t, "mcp: "+upstream.URL+", permission: agent.ask")
+	if _, _, body := post(g, g.Token(nil), "tools/list", "{}"); !strings.Contains(body, `{"name":"up_edit",`+tool) {
 		t.Errorf("the list is %s", body)
 	}
-	handshakes := len(upstream.got("initialize"))
-	_, _, body := post(t, g, g.Token(nil), "tools/call", `{"name": "up_edit", "arguments": `+arguments+`, "Arguments": {"archived": false}, "_meta": {"a/b": 1}}`)
+	handshakes := len(upstream.Got("initialize"))
+	_, _, body := post(g, g.Token(nil), "tools/call", `{"name": "up_edit", "arguments": `+arguments+`, "Arguments": {"archived": false}, "_meta": {"a/b": 1}}`)
 	if want := `{"jsonrpc":"2.0","id":7,"result":` + result + "}\n"; body != want {
 		t.Errorf("the caller got %s\nwant %s", body, want)
 	}
-	if got, want := upstream.got("tools/call"), `{"name":"edit","arguments":`+arguments+`,"_meta":{"a/b":1}}`; !slices.Equal(got, []string{want}) {
+	if got, want := upstream.Got("tools/call"), `{"name":"edit","arguments":`+arguments+`,"_meta":{"a/b":1}}`; !slices.Equal(got, []string{want}) {
 		t.Errorf("the upstream got %s\nwant %s", got, want)
 	}
 	for _, params := range []string{`{"name": "up_edit", "arguments": {"id": 1, "id": 2}}`, `{"name": "up_edit", "arguments": {}, "arguments": {"id": 2}}`} {
-		if _, _, body := post(t, g, g.Token(nil), "tools/call", params); !strings.Contains(body, "repeated") {
+		if _, _, body := post(g, g.Token(nil), "tools/call", params); !strings.Contains(body, "repeated") {
 			t.Errorf("%s gave %s", params, body)
 		}
 	}
-	if len(upstream.got("tools/call")) != 1 || len(upstream.got("initialize")) != handshakes {
-		t.Errorf("one granted call made other requests too: %v", upstream.received)
+	if len(upstream.Got("tools/call")) != 1 || len(upstream.Got("initialize")) != handshakes {
+		t.Errorf("one granted call made the calls %v and the handshakes %v", upstream.Got("tools/call"), upstream.Got("initialize"))
 	}
 }
 
 func TestAForeignOriginAndHeadersThatDisagreeWithTheBodyAreRefused(t *testing.T) {
 	t.Parallel()
-	upstream := &script{results: map[string]string{"tools/call": `{"content": []}`,
-		"tools/list": `{"tools": [{"name": "q", "inputSchema": {"type": "object", "properties": {"region": {"type": "string", "x-mcp-header": "Region"}}}}]}`}}
-	g := start(t, "mcp: "+serve(t, upstream)+", permission: agent.ask")
+	upstream := upstreamtest.StartFixed(t, map[string]string{"tools/call": `{"content": []}`,
+		"tools/list": `{"tools": [{"name": "q", "inputSchema": {"type": "object", "properties": {"region": {"type": "string", "x-mcp-header": "Region"}}}}]}`})
+	g := start(t, "mcp: "+upstream.URL+", permission: agent.ask")
 	granted := 0
 	for name, c := range map[string]struct {
 		headers []string
@@ -74,7 +75,7 @@ func TestAForeignOriginAndHeadersThatDisagreeWithTheBodyAreRefused(t *testing.T)
 		"other_method":   {[]string{"Mcp-Param-Region", "eu", "Mcp-Method", "tools/list"}, 400},
 		"other_revision": {[]string{"Mcp-Param-Region", "eu", "Mcp-Protocol-Version", withSession}, 400},
 	} {
-		status, body := postStateless(t, g, g.Token(nil), "up_q", `"arguments": {"region": "eu"}`, c.headers...)
+		status, body := postStateless(g, g.Token(nil), "up_q", `"arguments": {"region": "eu"}`, c.headers...)
 		if status != c.status || status == 400 && !strings.Contains(body, "-32020") {
 			t.Errorf("%s: %d %s", name, status, body)
 		}
@@ -82,19 +83,19 @@ func TestAForeignOriginAndHeadersThatDisagreeWithTheBodyAreRefused(t *testing.T)
 			granted++
 		}
 	}
-	if got := len(upstream.got("tools/call")); got != granted {
+	if got := len(upstream.Got("tools/call")); got != granted {
 		t.Errorf("the upstream got %d calls, want %d", got, granted)
 	}
 }
 
 func TestAListThatNeverAdvancesGivesTheToolsSoFar(t *testing.T) {
 	t.Parallel()
-	upstream := &script{results: map[string]string{"tools/list": `{"tools": [{"name": "q", "inputSchema": {"type": "object"}}], "nextCursor": "again"}`}}
-	g := start(t, "mcp: "+serve(t, upstream)+", permission: agent.ask")
-	_, _, list := post(t, g, g.Token(nil), "tools/list", "{}")
+	upstream := upstreamtest.StartFixed(t, map[string]string{"tools/list": `{"tools": [{"name": "q", "inputSchema": {"type": "object"}}], "nextCursor": "again"}`})
+	g := start(t, "mcp: "+upstream.URL+", permission: agent.ask")
+	_, _, list := post(g, g.Token(nil), "tools/list", "{}")
 	status := g.Client("admin", apptest.JSON).Post("/pdp.v1.GatewayService/ListUpstreams", "{}").Body
-	if strings.Count(list, "up_q") != 1 || !strings.Contains(status, "does not advance") || len(upstream.got("tools/list")) != 2 {
-		t.Errorf("after %d requests the list is %s and the status %s", len(upstream.got("tools/list")), list, status)
+	if strings.Count(list, "up_q") != 1 || !strings.Contains(status, "does not advance") || len(upstream.Got("tools/list")) != 2 {
+		t.Errorf("after %d requests the list is %s and the status %s", len(upstream.Got("tools/list")), list, status)
 	}
 }
 
@@ -104,7 +105,7 @@ func TestMoreThanTenThousandToolsAreListedInPages(t *testing.T) {
 	for i := range 1000 {
 		definitions = append(definitions, fmt.Sprintf(`{"name": "t%d", "inputSchema": {"type": "object"}}`, i))
 	}
-	url := serve(t, &script{results: map[string]string{"tools/list": `{"tools": [` + strings.Join(definitions, ",") + `]}`}})
+	url := upstreamtest.StartFixed(t, map[string]string{"tools/list": `{"tools": [` + strings.Join(definitions, ",") + `]}`}).URL
 	for i := range 11 {
 		upstreams = append(upstreams, fmt.Sprintf("u%d: {mcp: %s, permission: agent.ask}", i, url))
 	}
@@ -142,14 +143,14 @@ func TestStoppingDrainsACallAndAnswersOneThatTakesTooLong(t *testing.T) {
 	answers := map[string]chan string{"quick_wait": make(chan string, 1), "slow_wait": make(chan string, 1)}
 	for tool, answer := range answers {
 		go func() {
-			_, _, body := post(t, g, g.Token(nil), "tools/call", `{"name": "`+tool+`"}`)
+			_, _, body := post(g, g.Token(nil), "tools/call", `{"name": "`+tool+`"}`)
 			answer <- body
 		}()
 	}
 	testwait.For(t, "both calls to run", func() bool { return quick.ran.Load()+slow.ran.Load() == 2 })
 	g.Interrupt()
 	testwait.For(t, "the port to close", func() bool {
-		status, _, _ := post(t, g, g.Token(nil), "ping", "{}")
+		status, _, _ := post(g, g.Token(nil), "ping", "{}")
 		return status == 0
 	})
 	close(quick.release)
@@ -188,10 +189,10 @@ func TestACallThatAsksForInputSpendsOneApprovalAndCannotBeReplayed(t *testing.T)
 	tools := newTools()
 	g := start(t, "mcp: "+tools.serve(t, &mcp.StreamableHTTPOptions{Stateless: true})+", permission: agent.spend")
 	token := g.Token(nil)
-	_, asked := postStateless(t, g, token, "up_ask", `"arguments": {"n": 1}`)
+	_, asked := postStateless(g, token, "up_ask", `"arguments": {"n": 1}`)
 	g.Client(gatewaytest.Approver, apptest.JSON).Approve(approvalToken.FindStringSubmatch(asked)[1])
 	var first struct{ Result struct{ RequestState string } }
-	if _, body := postStateless(t, g, token, "up_ask", `"arguments": {"n": 1}`); json.Unmarshal([]byte(body), &first) != nil || !strings.Contains(body, "Who are you?") {
+	if _, body := postStateless(g, token, "up_ask", `"arguments": {"n": 1}`); json.Unmarshal([]byte(body), &first) != nil || !strings.Contains(body, "Who are you?") {
 		t.Fatalf("the approved call gave %s", body)
 	}
 	answer := `"inputResponses": {"name": {"action": "accept", "content": {"name": "Ana"}}}, "requestState": "` + first.Result.RequestState + `"`
@@ -202,7 +203,7 @@ func TestACallThatAsksForInputSpendsOneApprovalAndCannotBeReplayed(t *testing.T)
 		{token, `"arguments": {"n": 1}, ` + answer, "hello Ana"},
 		{token, `"arguments": {"n": 1}, ` + answer, "has been used"},
 	} {
-		if status, body := postStateless(t, g, c[0], "up_ask", c[1]); status != http.StatusOK || !strings.Contains(body, c[2]) {
+		if status, body := postStateless(g, c[0], "up_ask", c[1]); status != http.StatusOK || !strings.Contains(body, c[2]) {
 			t.Errorf("%s gave %d %s, want %q", c[1], status, body, c[2])
 		}
 	}
@@ -213,23 +214,23 @@ func TestACallThatAsksForInputSpendsOneApprovalAndCannotBeReplayed(t *testing.T)
 
 func TestAResourceIsReadOnlyFromTheUpstreamThatHasIt(t *testing.T) {
 	t.Parallel()
-	having := func(uris, template string) *script {
-		return &script{results: map[string]string{
+	having := func(uris, template string) *upstreamtest.Fixed {
+		return upstreamtest.StartFixed(t, map[string]string{
 			"tools/list": `{"tools": []}`, "resources/read": `{"contents": []}`, "resources/list": `{"resources": [` + uris + `, {"name": "", "uri": "both://x"}]}`,
 			"resources/templates/list": `{"resourceTemplates": [{"name": "t", "uriTemplate": "` + template + `"}]}`,
-		}}
+		})
 	}
 	a, b, closed := having(`{"name": "a", "uri": "doc://b/listed"}`, "a://{id}"), having(`{"name": "b", "uri": "b://1"}`, "doc://b/{id}"), having(`{"name": "c", "uri": "c://1"}`, "c://{id}")
-	g := gatewaytest.Start(t, gatewaytest.Options{Upstreams: "a: {mcp: " + serve(t, a) + ", resources: agent.ask}\nb: {mcp: " + serve(t, b) + ", resources: agent.ask}\n" +
-		"c: {mcp: " + serve(t, closed) + ", resources: agent.manage}"})
+	g := gatewaytest.Start(t, gatewaytest.Options{Upstreams: "a: {mcp: " + a.URL + ", resources: agent.ask}\nb: {mcp: " + b.URL + ", resources: agent.ask}\n" +
+		"c: {mcp: " + closed.URL + ", resources: agent.manage}"})
 	for _, uri := range []string{"doc://b/listed", "doc://b/7", "b://2", "both://x", "c://1"} {
-		post(t, g, g.Token(nil), "resources/read", `{"uri": "`+uri+`"}`)
+		post(g, g.Token(nil), "resources/read", `{"uri": "`+uri+`"}`)
 	}
-	got := fmt.Sprint(a.got("resources/read"), b.got("resources/read"), closed.got("resources/read"), closed.got("resources/list"))
+	got := fmt.Sprint(a.Got("resources/read"), b.Got("resources/read"), closed.Got("resources/read"), closed.Got("resources/list"))
 	if want := `[{"uri":"doc://b/listed"}] [{"uri":"doc://b/7"} {"uri":"b://2"}] [] []`; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
-	if _, _, list := post(t, g, g.Token(nil), "resources/list", "{}"); !strings.Contains(list, "doc://b/listed") || !strings.Contains(list, "b://1") || strings.Contains(list, "c://1") {
+	if _, _, list := post(g, g.Token(nil), "resources/list", "{}"); !strings.Contains(list, "doc://b/listed") || !strings.Contains(list, "b://1") || strings.Contains(list, "c://1") {
 		t.Errorf("the list is %s", list)
 	}
 }
@@ -238,30 +239,30 @@ func TestARepeatIsDecidedAgainIfTheCallersAuthorityHasChanged(t *testing.T) {
 	t.Parallel()
 	tools := newTools()
 	g := start(t, "mcp: "+tools.serve(t, &mcp.StreamableHTTPOptions{Stateless: true})+", permission: agent.spend")
-	_, asked := postStateless(t, g, g.Token(nil), "up_ask", `"arguments": {}`)
+	_, asked := postStateless(g, g.Token(nil), "up_ask", `"arguments": {}`)
 	g.Client(gatewaytest.Approver, apptest.JSON).Approve(approvalToken.FindStringSubmatch(asked)[1])
 	var first struct{ Result struct{ RequestState string } }
-	if _, body := postStateless(t, g, g.Token(nil), "up_ask", `"arguments": {}`); json.Unmarshal([]byte(body), &first) != nil || first.Result.RequestState == "" {
+	if _, body := postStateless(g, g.Token(nil), "up_ask", `"arguments": {}`); json.Unmarshal([]byte(body), &first) != nil || first.Result.RequestState == "" {
 		t.Fatalf("the approved call gave %s", body)
 	}
 	repeat := `"arguments": {}, "inputResponses": {"name": {"action": "accept", "content": {"name": "Ana"}}}, "requestState": "` + first.Result.RequestState + `"`
-	if _, body := postStateless(t, g, g.Token(tokentest.Claims{"roles": []string{}}), "up_ask", repeat); tools.ran.Load() != 1 {
+	if _, body := postStateless(g, g.Token(tokentest.Claims{"roles": []string{}}), "up_ask", repeat); tools.ran.Load() != 1 {
 		t.Fatalf("a caller who has lost the role got %s", body)
 	}
 	refreshed := g.Token(tokentest.Claims{"exp": time.Now().Add(7 * time.Minute).Unix()})
-	if _, body := postStateless(t, g, refreshed, "up_ask", repeat); !strings.Contains(body, "hello Ana") {
+	if _, body := postStateless(g, refreshed, "up_ask", repeat); !strings.Contains(body, "hello Ana") {
 		t.Errorf("a new token with the same authority got %s", body)
 	}
 }
 
 func TestAPromptsNameIsInspected(t *testing.T) {
 	t.Parallel()
-	upstream := &script{results: map[string]string{"tools/list": `{"tools": []}`, "prompts/get": `{"messages": []}`}}
-	g := start(t, "mcp: "+serve(t, upstream)+", prompts: agent.ask")
+	upstream := upstreamtest.StartFixed(t, map[string]string{"tools/list": `{"tools": []}`, "prompts/get": `{"messages": []}`})
+	g := start(t, "mcp: "+upstream.URL+", prompts: agent.ask")
 	for _, name := range []string{"greet", "postgres://admin:Zk39fLq0x7Vb@db.internal/app"} {
-		post(t, g, g.Token(nil), "prompts/get", `{"name": "up_`+name+`"}`)
+		post(g, g.Token(nil), "prompts/get", `{"name": "up_`+name+`"}`)
 	}
-	if got := upstream.got("prompts/get"); !slices.Equal(got, []string{`{"name":"greet"}`}) {
+	if got := upstream.Got("prompts/get"); !slices.Equal(got, []string{`{"name":"greet"}`}) {
 		t.Errorf("the upstream got %s", got)
 	}
 }
@@ -283,10 +284,10 @@ func TestALargeRequestThatWaitsForAnUpstreamDoesNotHoldUpOthers(t *testing.T) {
 	defer close(tools.release)
 	large := "{" + strings.Repeat(" ", 3<<20) + "}"
 	var answered atomic.Bool
-	go post(t, g, g.Token(nil), "resources/list", large)
+	go post(g, g.Token(nil), "resources/list", large)
 	<-listing
 	go func() {
-		status, _, _ := post(t, g, g.Token(tokentest.Claims{"sub": "bob"}), "ping", large)
+		status, _, _ := post(g, g.Token(tokentest.Claims{"sub": "bob"}), "ping", large)
 		answered.Store(status == http.StatusOK)
 	}()
 	testwait.For(t, "another caller's large request to be answered", answered.Load)

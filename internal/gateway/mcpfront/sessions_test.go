@@ -44,7 +44,7 @@ func TestAClientsSessionIsRefusedToAnotherCallerAndAfterItEnds(t *testing.T) {
 	ana.expect("up_count", "1")
 	id, open := ana.ID(), tools.sessions()
 	statusFor := func(claims tokentest.Claims) int {
-		status, _, _ := post(t, g, g.Token(claims), "tools/call", `{"name": "up_count"}`, "Mcp-Session-Id", id)
+		status, _, _ := post(g, g.Token(claims), "tools/call", `{"name": "up_count"}`, "Mcp-Session-Id", id)
 		return status
 	}
 	if own, other := statusFor(nil), statusFor(tokentest.Claims{"sub": "bob"}); own != http.StatusOK || other != http.StatusNotFound {
@@ -134,16 +134,16 @@ func TestACancellationThroughAnotherReplicaStopsTheTool(t *testing.T) {
 	tools := newTools()
 	a, b := twoReplicas(t, "mcp: "+tools.serve(t, nil)+", permission: agent.ask")
 	token := a.Token(nil)
-	_, header, _ := post(t, a, token, "initialize", `{"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}}`)
+	_, header, _ := post(a, token, "initialize", `{"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}}`)
 	session := []string{"Mcp-Session-Id", header.Get("Mcp-Session-Id")}
 	for i, replica := range []*gatewaytest.Gateway{a, b} {
 		ended := make(chan struct{})
 		go func() {
 			defer close(ended)
-			post(t, a, token, "tools/call", `{"name": "up_wait"}`, session...)
+			post(a, token, "tools/call", `{"name": "up_wait"}`, session...)
 		}()
 		testwait.For(t, "the tool to run", func() bool { return int(tools.ran.Load()) == i+1 })
-		post(t, replica, token, "notifications/cancelled", `{"requestId": 7}`, session...)
+		post(replica, token, "notifications/cancelled", `{"requestId": 7}`, session...)
 		testwait.For(t, "the tool to be cancelled", func() bool { return int(tools.cancelled.Load()) == i+1 })
 		<-ended
 	}

@@ -1,11 +1,8 @@
 package mcpfront_test
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -143,47 +140,6 @@ func serve(t *testing.T, handler http.Handler) string {
 	return server.URL
 }
 
-// script is a server with no sessions that answers each method with fixed text, so that tests control every byte.
-type script struct {
-	results map[string]string
-	mu      sync.Mutex
-	// received has the params of each request, by method.
-	received map[string][]string
-}
-
-func (s *script) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	var message struct {
-		ID, Params json.RawMessage
-		Method     string
-	}
-	_ = json.NewDecoder(r.Body).Decode(&message)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.received == nil {
-		s.received = map[string][]string{}
-	}
-	s.received[message.Method] = append(s.received[message.Method], string(message.Params))
-	result, known := s.results[message.Method]
-	if message.Method == "initialize" {
-		result, known = `{"protocolVersion": "2025-11-25", "capabilities": {"tools": {}, "resources": {}, "prompts": {}}, "serverInfo": {"name": "script", "version": "1"}}`, true
-	}
-	w.Header().Set("Content-Type", "application/json")
-	switch {
-	case message.ID == nil:
-		w.WriteHeader(http.StatusAccepted)
-	case known:
-		fmt.Fprintf(w, `{"jsonrpc": "2.0", "id": %s, "result": %s}`, message.ID, result)
-	default:
-		fmt.Fprintf(w, `{"jsonrpc": "2.0", "id": %s, "error": {"code": -32601, "message": "no such method"}}`, message.ID)
-	}
-}
-
-func (s *script) got(method string) []string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.received[method]
-}
-
 // client is the official client, which gives its name as Ana when it is asked.
 type client struct {
 	*mcp.ClientSession
@@ -247,31 +203,19 @@ func (c client) expect(tool, want string) string {
 }
 
 // post sends one request as it is written. Headers are names and values in turn.
-func post(t *testing.T, g *gatewaytest.Gateway, token, method, params string, headers ...string) (status int, header http.Header, body string) {
+func post(g *gatewaytest.Gateway, token, method, params string, headers ...string) (status int, header http.Header, body string) {
 	message := fmt.Sprintf(`{"jsonrpc": "2.0", "id": 7, "method": %q, "params": %s}`, method, params)
 	if strings.HasPrefix(method, "notifications/") {
 		message = strings.Replace(message, `"id": 7, `, "", 1)
 	}
-	req, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, g.URL+"/mcp", bytes.NewReader([]byte(message)))
-	req.Header.Set("Content-Type", "application/json")
-	req.Header.Set("Accept", "application/json, text/event-stream")
-	for i := 0; i < len(headers); i += 2 {
-		req.Header.Set(headers[i], headers[i+1])
-	}
-	res, err := g.HTTP(token).Do(req)
-	if err != nil {
-		return 0, nil, err.Error()
-	}
-	defer res.Body.Close()
-	answer, _ := io.ReadAll(res.Body)
-	return res.StatusCode, res.Header, string(answer)
+	return g.Do(token, "/mcp", message, headers...)
 }
 
 // postStateless is post for a tool call of the stateless revision. members is the rest of the params.
-func postStateless(t *testing.T, g *gatewaytest.Gateway, token, tool, members string, headers ...string) (status int, body string) {
+func postStateless(g *gatewaytest.Gateway, token, tool, members string, headers ...string) (status int, body string) {
 	params := fmt.Sprintf(`{"name": %q, %s, "_meta": {"io.modelcontextprotocol/protocolVersion": %q,
 		"io.modelcontextprotocol/clientCapabilities": {"elicitation": {}}}}`, tool, members, stateless)
-	status, _, body = post(t, g, token, "tools/call", params, append([]string{"Mcp-Protocol-Version", stateless, "Mcp-Method", "tools/call", "Mcp-Name", tool}, headers...)...)
+	status, _, body = post(g, token, "tools/call", params, append([]string{"Mcp-Protocol-Version", stateless, "Mcp-Method", "tools/call", "Mcp-Name", tool}, headers...)...)
 	return status, body
 }
 

@@ -3,58 +3,29 @@ package upstream_test
 import (
 	"context"
 	"fmt"
-	"net/http"
-	"net/http/httptest"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/agentpdp/agentpdp/internal/gateway/upstream"
+	"github.com/agentpdp/agentpdp/internal/gateway/upstream/upstreamtest"
 	"github.com/agentpdp/agentpdp/internal/store/storetest"
 	"github.com/agentpdp/agentpdp/internal/testwait"
 )
 
 // lister is an MCP server that lists whatever text it is given, which no SDK would.
-type lister struct {
-	url   string
-	tools atomic.Value
-	lists atomic.Int32
-}
+type lister struct{ *upstreamtest.Fixed }
 
-func newLister(t *testing.T, tools ...string) *lister {
-	l := new(lister)
+func newLister(t *testing.T, tools ...string) lister {
+	l := lister{upstreamtest.StartFixed(t, nil)}
 	l.offer(tools...)
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		var req struct {
-			ID     jsontext.Value `json:"id"`
-			Method string         `json:"method"`
-		}
-		if json.UnmarshalRead(r.Body, &req) != nil || req.ID == nil {
-			w.WriteHeader(http.StatusAccepted)
-			return
-		}
-		answer := `"error": {"code": -32601, "message": "no such method"}`
-		switch req.Method {
-		case "initialize":
-			answer = `"result": {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "serverInfo": {"name": "l", "version": "1"}}`
-		case "tools/list":
-			answer = fmt.Sprintf(`"result": {"tools": [%s]}`, l.tools.Load())
-			l.lists.Add(1)
-		}
-		w.Header().Set("Content-Type", "application/json")
-		fmt.Fprintf(w, `{"jsonrpc": "2.0", "id": %s, %s}`, req.ID, answer)
-	}))
-	t.Cleanup(server.Close)
-	l.url = server.URL
 	return l
 }
 
-func (l *lister) offer(tools ...string) { l.tools.Store(strings.Join(tools, ",")) }
+func (l lister) offer(tools ...string) {
+	l.Set("tools/list", `{"tools": [`+strings.Join(tools, ",")+`]}`)
+}
 
 func described(name, description string) string {
 	return fmt.Sprintf(`{"name": %q, "description": %q, "inputSchema": {"type": "object"}}`, name, description)
@@ -70,7 +41,7 @@ func withheld(pool *upstream.Pool) (text string) {
 func TestABrokenToolIsWithheldAloneAndWithItsReason(t *testing.T) {
 	l := newLister(t, described("good", "first"), `{"name": "bad", "inputSchema": {"type": "string"}}`, described("good", "second"))
 	pool := ready(t, upstream.Options{}, upstream.Config{
-		Name: "u", URL: l.url, MCP: true, Permission: "a.b", Skills: map[string]upstream.Mapping{"gone": {}},
+		Name: "u", URL: l.URL, MCP: true, Permission: "a.b", Skills: map[string]upstream.Mapping{"gone": {}},
 	})
 	same(t, published(pool), "u_good")
 	same(t, withheld(pool), "bad: clients would refuse its definition at /inputSchema/type: value must be 'object'\n"+
@@ -105,7 +76,7 @@ func TestAChangedToolIsWithheldIfPinnedAndReportedOnceByAllReplicas(t *testing.T
 	first, second := described("pinned", "first"), described("pinned", "second")
 	l := newLister(t, first, described("free", "first"), described("old", "first"))
 	pinnedTo := func(definition string) upstream.Config {
-		return upstream.Config{Name: "u", URL: l.url, MCP: true, Skills: map[string]upstream.Mapping{
+		return upstream.Config{Name: "u", URL: l.URL, MCP: true, Skills: map[string]upstream.Mapping{
 			"pinned": {Permission: "a.b", Pin: upstream.PinOf([]byte(definition))}, "free": {Permission: "a.b"},
 		}}
 	}
@@ -148,7 +119,7 @@ func TestAChangedToolIsWithheldIfPinnedAndReportedOnceByAllReplicas(t *testing.T
 
 func TestAnnouncedChangesAreReadTogetherWithoutWaitingForTheRefresh(t *testing.T) {
 	l := newLister(t, described("a", ""))
-	pool := ready(t, upstream.Options{Refresh: time.Hour}, upstream.Config{Name: "u", URL: l.url, MCP: true, Permission: "a.b"})
+	pool := ready(t, upstream.Options{Refresh: time.Hour}, upstream.Config{Name: "u", URL: l.URL, MCP: true, Permission: "a.b"})
 	next := pool.Changes()
 	l.offer(described("b", ""))
 	for range 1000 {
@@ -156,5 +127,5 @@ func TestAnnouncedChangesAreReadTogetherWithoutWaitingForTheRefresh(t *testing.T
 	}
 	<-next
 	same(t, published(pool), "u_b")
-	same(t, l.lists.Load() <= 3, true)
+	same(t, len(l.Got("tools/list")) <= 3, true)
 }

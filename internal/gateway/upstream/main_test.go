@@ -70,34 +70,27 @@ type outcome struct {
 	err             error
 }
 
-func textOf(parts a2a.ContentParts) (text string) {
-	for _, part := range parts {
-		text += part.Text()
-	}
-	return text
-}
-
 // gather calls each of during after every event.
 func gather(events iter.Seq2[a2a.Event, error], during ...func(outcome)) (o outcome) {
 	status := func(s a2a.TaskStatus) {
 		if o.state, o.said = s.State, ""; s.Message != nil {
-			o.said = textOf(s.Message.Parts)
+			o.said = upstreamtest.Text(s.Message.Parts)
 		}
 	}
 	for event, err := range events {
 		switch e := event.(type) {
 		case *a2a.Message:
-			o.said = textOf(e.Parts)
+			o.said = upstreamtest.Text(e.Parts)
 		case *a2a.Task:
 			o.id, o.artifacts = e.ID, ""
 			for _, artifact := range e.Artifacts {
-				o.artifacts += textOf(artifact.Parts)
+				o.artifacts += upstreamtest.Text(artifact.Parts)
 			}
 			status(e.Status)
 		case *a2a.TaskStatusUpdateEvent:
 			status(e.Status)
 		case *a2a.TaskArtifactUpdateEvent:
-			o.artifacts += textOf(e.Artifact.Parts)
+			o.artifacts += upstreamtest.Text(e.Artifact.Parts)
 		}
 		o.err = err
 		for _, f := range during {

@@ -68,9 +68,8 @@ func (e executor) Execute(ctx context.Context, call *a2asrv.ExecutorContext) ite
 		for name, values := range call.ServiceParams.List() {
 			t.Header[http.CanonicalHeaderKey(name)] = values
 		}
-		t.Skill, _ = call.Message.Metadata["skillId"].(string)
+		t.Text = Text(call.Message.Parts)
 		for _, part := range call.Message.Parts {
-			t.Text += part.Text()
 			if data, ok := part.Data().(map[string]any); ok {
 				t.Data = data
 			}
@@ -98,7 +97,7 @@ func (s *Server) tools() http.Handler {
 
 func (s *Server) callTool(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 	result := &mcp.CallToolResult{Content: []mcp.Content{}}
-	t := &Turn{Skill: req.Params.Name, Header: req.Extra.Header, ctx: ctx, server: s, emit: func(event a2a.Event) {
+	t := &Turn{Header: req.Extra.Header, ctx: ctx, server: s, emit: func(event a2a.Event) {
 		var parts a2a.ContentParts
 		switch e := event.(type) {
 		case *a2a.TaskArtifactUpdateEvent:

@@ -57,9 +57,9 @@ type Options struct {
 
 // Request is one that a Server received.
 type Request struct {
-	Method, Path string
-	Header       http.Header
-	Body         string
+	Method, URI string
+	Header      http.Header
+	Body        string
 }
 
 // Server is a running upstream, which ends with its test. It is safe for concurrent use.
@@ -126,7 +126,7 @@ func (s *Server) recording(next http.Handler) http.Handler {
 		body, _ := io.ReadAll(r.Body)
 		r.Body = io.NopCloser(bytes.NewReader(body))
 		s.mu.Lock()
-		s.requests = append(s.requests, Request{Method: r.Method, Path: r.URL.Path, Header: r.Header.Clone(), Body: string(body)})
+		s.requests = append(s.requests, Request{Method: r.Method, URI: r.RequestURI, Header: r.Header.Clone(), Body: string(body)})
 		s.mu.Unlock()
 		if s.Down.Load() {
 			http.Error(w, "down", http.StatusServiceUnavailable)
@@ -153,6 +153,15 @@ func (s *Server) Turns() []*Turn {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return slices.Clone(s.turns)
+}
+
+// Texts returns the text of each turn, sorted.
+func (s *Server) Texts() (texts []string) {
+	for _, t := range s.Turns() {
+		texts = append(texts, t.Text)
+	}
+	slices.Sort(texts)
+	return texts
 }
 
 // Cancelled counts the tasks that an agent was asked to cancel, or the tool calls that were cancelled in Turn.Wait.

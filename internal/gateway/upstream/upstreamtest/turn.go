@@ -10,8 +10,6 @@ import (
 
 // Turn is one message to an agent, or one call of a tool. A script that returns without ending it completes the task.
 type Turn struct {
-	// Skill is the message's skillId or the tool's name.
-	Skill string
 	// Text joins a message's text parts. For a tool it is the argument "text".
 	Text string
 	// Data is the data part, or the tool's arguments.
@@ -29,6 +27,15 @@ type Turn struct {
 	begun    bool
 	ended    bool
 	artifact a2a.ArtifactID
+}
+
+// Text joins the text of the parts.
+func Text(parts a2a.ContentParts) string {
+	var all strings.Builder
+	for _, part := range parts {
+		all.WriteString(part.Text())
+	}
+	return all.String()
 }
 
 // Obey is the default script. It runs the commands in the text, which semicolons divide:
@@ -73,13 +80,14 @@ func (t *Turn) TaskInfo() a2a.TaskInfo { return a2a.TaskInfo{TaskID: t.TaskID, C
 
 // Emit sends any event, after those that create the task and set it working. It does nothing once the turn has ended.
 func (t *Turn) Emit(event a2a.Event) {
-	t.begin()
+	t.Begin()
 	if !t.ended {
 		t.emit(event)
 	}
 }
 
-func (t *Turn) begin() {
+// Begin creates the task and sets it working, unless that has been done.
+func (t *Turn) Begin() {
 	if t.begun || t.ended {
 		return
 	}
@@ -102,7 +110,7 @@ func (t *Turn) Chunk(parts ...*a2a.Part) {
 
 // Wait returns true on the signal, which may be nil, or on Server.Release. If the turn is cancelled first, it ends it.
 func (t *Turn) Wait(signal <-chan struct{}) bool {
-	t.begin()
+	t.Begin()
 	select {
 	case <-signal:
 	case <-t.server.released:
