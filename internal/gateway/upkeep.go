@@ -17,13 +17,11 @@ const renewEvery = tasks.Lease / 4
 // Run keeps this replica's lease, takes over the tasks of replicas that have gone, and clears away old tasks. When ctx
 // ends it ends callers' streams, lets blocking calls finish, and returns once its tasks have been handed back.
 func (g *Gateway) Run(ctx context.Context) {
-	leased := make(chan struct{})
-	go func() {
-		defer close(leased)
+	g.runs.Go(func() {
 		for sleep.For(g.running, renewEvery) == nil {
 			_ = g.ledger.Renew(g.running, g.runner) // An outage is logged where it fails a call.
 		}
-	}()
+	})
 	g.maintain(ctx)
 
 	g.startDraining(errStopping)
@@ -34,7 +32,6 @@ func (g *Gateway) Run(ctx context.Context) {
 	g.stopRunning(errStopping)
 	g.starting.Unlock()
 	g.runs.Wait()
-	<-leased
 	_ = g.ledger.Resign(context.WithoutCancel(ctx), g.runner) // Otherwise the lease lapses.
 }
 

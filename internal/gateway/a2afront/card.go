@@ -43,15 +43,6 @@ type publicCard struct {
 	made          time.Time
 }
 
-// PublicCard returns the signed public card in the JSON form of A2A 1.0. It must not be changed.
-func (f *Front) PublicCard(ctx context.Context) ([]byte, error) {
-	card, err := f.publicCard(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return card.current, nil
-}
-
 // publicCard renders only after a change, since each rendering is audited and anyone can ask.
 func (f *Front) publicCard(ctx context.Context) (*publicCard, error) {
 	f.rendering.Lock()

@@ -26,8 +26,8 @@ import (
 	"github.com/agentpdp/agentpdp/internal/gateway/edge"
 	"github.com/agentpdp/agentpdp/internal/guards/a2awire"
 	"github.com/agentpdp/agentpdp/internal/guards/httpwire"
-	"github.com/agentpdp/agentpdp/internal/identity"
 	"github.com/agentpdp/agentpdp/internal/identity/tokens"
+	"github.com/agentpdp/agentpdp/internal/quota"
 )
 
 // Path is where JSON-RPC is served, and the base of HTTP+JSON.
@@ -58,9 +58,6 @@ func New(e *edge.Edge, key *tokens.SigningKey, jwksURL string) (*Front, error) {
 	return f, nil
 }
 
-// RequestHandler returns the handler of all A2A methods. It authenticates callers itself, whatever the transport.
-func (f *Front) RequestHandler() a2asrv.RequestHandler { return f.requests }
-
 // Routes returns the handler for each pattern of an http.ServeMux.
 func (f *Front) Routes() map[string]http.Handler {
 	options := []a2asrv.TransportOption{
@@ -78,16 +75,36 @@ func (f *Front) Routes() map[string]http.Handler {
 	}
 }
 
-func (f *Front) binding(peek func(*http.Request, httpwire.RPC) *a2a.SendMessageRequest, next http.Handler) http.Handler {
-	skillOf := func(r *http.Request, token *identity.Token, rpc httpwire.RPC) string {
-		if req := peek(r, rpc); req != nil {
-			return f.edge.Gateway.SkillOf(r.Context(), token, req)
+// binding answers 401, 403, 413 and 429 in HTTP, where clients look for them, and passes any other request to next with its
+// body bounded. peek finds the message that a request sends, if any. next may read the body differently, so that message is
+// used only to refuse, never to grant.
+func (f *Front) binding(peek func(*http.Request, httpwire.RPC, []byte) *a2a.SendMessageRequest, next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		token, refusal := f.edge.Enter(r.Context(), r.Header.Values("Authorization"))
+		if refusal != nil {
+			httpwire.WriteRefusal(w, refusal, "")
+			return
 		}
-		return ""
-	}
-	return f.edge.Serve("", skillOf, func(w http.ResponseWriter, r *http.Request, token *identity.Token, rpc httpwire.RPC) {
+		body, place, refusal := f.edge.ReadBody(w, r, token)
+		if refusal != nil {
+			httpwire.WriteRefusal(w, refusal, "")
+			return
+		}
+		defer place.Leave()
+		var rpc httpwire.RPC
+		if json.Unmarshal(body, &rpc) != nil {
+			rpc = httpwire.RPC{} // The SDK's handler says what is wrong.
+		}
 		contentTypeErr := checkContentType(r)
-		r = r.Clone(withCall(r.Context(), call{token: token, challenged: true, contentTypeErr: contentTypeErr}))
+		r = r.Clone(withCall(quota.WithPlace(r.Context(), place), call{token: token, challenged: true, contentTypeErr: contentTypeErr}))
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		if req := peek(r, rpc, body); req != nil {
+			if refusal := f.edge.Challenge(r.Context(), token, f.edge.Gateway.SkillOf(r.Context(), token, req)); refusal != nil {
+				httpwire.WriteRefusal(w, refusal, "")
+				return
+			}
+		}
+		w.Header().Set("Cache-Control", "no-store")
 		normalise(r, rpc)
 		switch isRPC := strings.TrimSuffix(r.URL.Path, "/") == Path; {
 		case isRPC && contentTypeErr != nil && rpc.Method == "":
@@ -106,16 +123,14 @@ func (f *Front) binding(peek func(*http.Request, httpwire.RPC) *a2a.SendMessageR
 	})
 }
 
-func peekRPC(_ *http.Request, rpc httpwire.RPC) *a2a.SendMessageRequest {
+func peekRPC(_ *http.Request, rpc httpwire.RPC, _ []byte) *a2a.SendMessageRequest {
 	return a2awire.PeekMessage(rpc)
 }
 
-func peekREST(r *http.Request, _ httpwire.RPC) *a2a.SendMessageRequest {
+func peekREST(r *http.Request, _ httpwire.RPC, body []byte) *a2a.SendMessageRequest {
 	if !strings.HasPrefix(r.URL.Path, Path+"/message:") {
 		return nil
 	}
-	body, _ := io.ReadAll(r.Body) // It is in memory by now.
-	r.Body = io.NopCloser(bytes.NewReader(body))
 	return a2awire.PeekMessage(httpwire.RPC{Method: "SendMessage", Params: json.RawMessage(body)})
 }
 

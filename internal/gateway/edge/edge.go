@@ -3,12 +3,9 @@
 package edge
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"slices"
 
@@ -99,42 +96,6 @@ func (e *Edge) Challenge(ctx context.Context, token *identity.Token, skill strin
 		return e.Refusal(ctx, err)
 	}
 	return refusal
-}
-
-// Serve answers 401, 403, 413 and 429 in HTTP, where clients look for them, and passes any other request to next with its body
-// bounded. skillOf names the skill that a request calls, if any. The protocol's handler may read the body differently, so that
-// name is used only to refuse, never to grant. resourceMetadata is passed to httpwire.WriteRefusal.
-func (e *Edge) Serve(
-	resourceMetadata string,
-	skillOf func(*http.Request, *identity.Token, httpwire.RPC) string,
-	next func(http.ResponseWriter, *http.Request, *identity.Token, httpwire.RPC),
-) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		var rpc httpwire.RPC
-		token, refusal := e.Enter(r.Context(), r.Header.Values("Authorization"))
-		if refusal == nil {
-			var body []byte
-			var place *quota.Place
-			body, place, refusal = e.ReadBody(w, r, token)
-			if refusal == nil {
-				defer place.Leave()
-				r = r.WithContext(quota.WithPlace(r.Context(), place))
-				r.Body = io.NopCloser(bytes.NewReader(body))
-				if json.Unmarshal(body, &rpc) != nil {
-					rpc = httpwire.RPC{} // The protocol's handler says what is wrong.
-				}
-			}
-		}
-		if refusal == nil {
-			refusal = e.Challenge(r.Context(), token, skillOf(r, token, rpc))
-		}
-		if refusal != nil {
-			httpwire.WriteRefusal(w, refusal, resourceMetadata)
-			return
-		}
-		w.Header().Set("Cache-Control", "no-store")
-		next(w, r, token, rpc)
-	})
 }
 
 // Listed returns the skills that a caller is shown, on either front.

@@ -15,16 +15,14 @@ import (
 // Deliver takes a message that belongs to no call, and reports whether it had room for it. It must not block.
 type Deliver func(from *Session, message *mcpwire.Message) bool
 
-type listener struct{ deliver Deliver }
-
 // Listen gives deliver what the server sends in a client's session outside any call, and the changes of its prompts
 // and resources. It returns at once, and listens until ctx ends. It starts no session.
 func (s *Server) Listen(ctx context.Context, client *Client, deliver Deliver) {
 	config := s.config.Load()
-	key, l := config.key(client), &listener{deliver}
+	key, l := config.key(client), &deliver
 	s.mu.Lock()
 	if s.listeners[key] == nil {
-		s.listeners[key] = map[*listener]bool{}
+		s.listeners[key] = map[*Deliver]bool{}
 	}
 	s.listeners[key][l] = true
 	s.mu.Unlock()
@@ -123,13 +121,13 @@ func (s *Server) hasListener(key sessionKey) bool {
 func (s *Server) broadcast(from *Session, message *mcpwire.Message) (taken bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	groups := map[sessionKey]map[*listener]bool{from.key: s.listeners[from.key]}
+	groups := map[sessionKey]map[*Deliver]bool{from.key: s.listeners[from.key]}
 	if from.key == (sessionKey{}) && message.Params == nil && !message.IsRequest() {
 		groups = s.listeners
 	}
 	for _, group := range groups {
-		for l := range group {
-			taken = l.deliver(from, message) || taken
+		for deliver := range group {
+			taken = (*deliver)(from, message) || taken
 			if taken && message.IsRequest() {
 				return true
 			}

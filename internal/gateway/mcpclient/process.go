@@ -10,7 +10,6 @@ import (
 	"os"
 	"os/exec"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/agentpdp/agentpdp/internal/gateway/mcpwire"
@@ -188,16 +187,11 @@ func (p *process) write(ctx context.Context, message *mcpwire.Message) error {
 	return nil
 }
 
-// tail keeps the end of what a process writes to its standard error.
-type tail struct {
-	mu   sync.Mutex
-	text []byte
-}
+// tail keeps the end of what a process writes to its standard error. It may be read only once cmd.Wait has returned.
+type tail struct{ text []byte }
 
 func (t *tail) Write(p []byte) (int, error) {
 	const most = 2 << 10
-	t.mu.Lock()
-	defer t.mu.Unlock()
 	t.text = append(t.text, p...)
 	if excess := len(t.text) - most; excess > 0 {
 		// Drop whole lines, since a secret that has been cut would no longer be recognised and redacted.
@@ -208,7 +202,5 @@ func (t *tail) Write(p []byte) (int, error) {
 }
 
 func (t *tail) String() string {
-	t.mu.Lock()
-	defer t.mu.Unlock()
 	return strings.Join(strings.Fields(string(t.text)), " ")
 }

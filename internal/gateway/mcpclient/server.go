@@ -67,7 +67,7 @@ type Server struct {
 	own *Session
 	// sessions has the callers' sessions that this replica has used, by caller and then by scope.
 	sessions  map[string]map[string]*Session
-	listeners map[sessionKey]map[*listener]bool
+	listeners map[sessionKey]map[*Deliver]bool
 	// processes counts the callers' processes that are running or starting.
 	processes int
 	// active counts the calls under way, which Retire waits for.
@@ -81,7 +81,7 @@ type Server struct {
 // New returns a Server that has not been contacted yet. It must be closed.
 func New(config Config) *Server {
 	s := &Server{
-		records: newRecords(config), sessions: map[string]map[string]*Session{}, listeners: map[sessionKey]map[*listener]bool{},
+		records: newRecords(config), sessions: map[string]map[string]*Session{}, listeners: map[sessionKey]map[*Deliver]bool{},
 		answering: semaphore.NewWeighted(256),
 	}
 	// Replicas that share a session must not repeat each other's ids, and JavaScript must hold each id exactly.

@@ -60,8 +60,8 @@ func (r *request) inspectParams(c *call) bool {
 		if member.Name == "name" && c.skill != nil || member.Name == "_meta" && isOnlyProtocol(member.Value) {
 			continue
 		}
-		passed, ok := r.inspectOutgoing(c, member.Name, member.Value)
-		if !ok {
+		passed, refusal, err := r.front.config.Screener.Arguments(r.ctx, r.scope(c), member.Name, member.Value)
+		if !r.continueUnlessRefused(refusal, err) {
 			return false
 		}
 		c.params = c.params.With(member.Name, passed)
@@ -74,11 +74,6 @@ func isOnlyProtocol(raw jsontext.Value) bool {
 	meta, err := mcpwire.ParseObject(raw)
 	return err == nil && len(raw) < 1024 &&
 		len(meta.Without(mcpwire.MetaVersion, mcpwire.MetaCapabilities, mcpwire.MetaClientInfo, mcpwire.MetaLogLevel, mcpwire.MetaProgressToken)) == 0
-}
-
-func (r *request) inspectOutgoing(c *call, place string, value jsontext.Value) (jsontext.Value, bool) {
-	passed, refusal, err := r.front.config.Screener.Arguments(r.ctx, r.scope(c), place, value)
-	return passed, r.continueUnlessRefused(refusal, err)
 }
 
 // continueUnlessRefused answers the request with the refusal or the error, if there is one. It reports whether there was
@@ -146,8 +141,7 @@ func (r *request) send(c *call) {
 		err = r.ctx.Err()
 	}
 	if err != nil {
-		r.reportOutcome(c, false)
-		r.refuse(r.upstreamFailure(c, err))
+		r.answer(c, nil, err)
 		return
 	}
 	request := mcpclient.Request{ID: r.id, Method: r.method, Params: c.params}
@@ -170,8 +164,7 @@ func (r *request) relay(c *call, x *mcpclient.Exchange) {
 			continue
 		case <-r.ctx.Done():
 			x.Close()
-			r.reportOutcome(c, false)
-			r.refuse(r.upstreamFailure(c, r.ctx.Err()))
+			r.answer(c, nil, r.ctx.Err())
 			return
 		case <-x.Done():
 			if len(x.Messages()) > 0 {

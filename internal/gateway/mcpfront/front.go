@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/maypok86/otter/v2"
 	"github.com/modelcontextprotocol/go-sdk/auth"
@@ -48,9 +49,10 @@ type Front struct {
 	config Config
 	edge   *edge.Edge
 	// box encrypts the state that clients hold for the gateway, so that any replica can read it without a stored record.
-	box    secret.Box
-	calls  calls
-	paused pausedCalls
+	box   secret.Box
+	calls calls
+	// paused has each *pausedCall of this replica by the name of its round.
+	paused sync.Map
 	// sessionStates has what this replica has been told about clients' sessions since they began.
 	sessionStates *otter.Cache[string, sessionState]
 }

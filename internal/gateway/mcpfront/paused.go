@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"net/http"
-	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -27,12 +26,9 @@ type pausedCall struct {
 	taken context.CancelFunc
 }
 
-// pausedCalls holds this replica's paused calls by the names of their rounds.
-type pausedCalls struct{ calls sync.Map }
-
-// take returns a paused call to at most one caller.
-func (p *pausedCalls) take(name string) *pausedCall {
-	value, _ := p.calls.LoadAndDelete(name)
+// takePaused returns a paused call to at most one caller.
+func (f *Front) takePaused(name string) *pausedCall {
+	value, _ := f.paused.LoadAndDelete(name)
 	paused, _ := value.(*pausedCall)
 	if paused != nil {
 		paused.taken()
@@ -57,8 +53,8 @@ func (r *request) pauseCall(c *call, x *mcpclient.Exchange, message *mcpwire.Mes
 	}
 	name := rand.Text()
 	waiting, taken := context.WithCancel(context.WithoutCancel(r.ctx))
-	r.front.paused.calls.Store(name, &pausedCall{exchange: x, question: message.ID, taken: taken})
-	posted, later := r.front.config.Store.Watch(waiting, handoffKey("answer", name)), *r
+	r.front.paused.Store(name, &pausedCall{exchange: x, question: message.ID, taken: taken})
+	posted, later := r.front.config.Store.Watch(waiting, store.Name("answer", name)), *r
 	go func() {
 		defer share.Release()
 		later.holdPausedCall(waiting, c, name, x, posted)
@@ -75,7 +71,7 @@ func (r *request) resumeCall(c *call, name string) {
 		return
 	}
 	r.place.EndTurn()
-	if paused := r.front.paused.take(name); paused != nil {
+	if paused := r.front.takePaused(name); paused != nil {
 		r.resume(c, paused, answer)
 	} else {
 		r.resumeElsewhere(c, name, answer)
@@ -96,8 +92,6 @@ const (
 	// handoffTTL is how long an answer or a response that nobody reads stays in the store.
 	handoffTTL = time.Minute
 )
-
-func handoffKey(kind, name string) string { return store.Name(kind, name) }
 
 func (f *Front) putHandoff(ctx context.Context, key string, text []byte) error {
 	_, err := f.config.Store.Commit(ctx, mcpclient.Space, store.Tx{
@@ -137,22 +131,22 @@ func (r *request) holdPausedCall(waiting context.Context, c *call, name string, 
 			ended = nil
 			giveUp.Reset(handoffTTL)
 		case <-giveUp.C:
-			if r.front.paused.take(name) != nil {
+			if r.front.takePaused(name) != nil {
 				x.Close()
 			}
 		case <-posted:
-			answer, _ := r.front.takeHandoff(waiting, handoffKey("answer", name)) // After an error, the sender withdraws the answer.
+			answer, _ := r.front.takeHandoff(waiting, store.Name("answer", name)) // After an error, the sender withdraws the answer.
 			if answer == nil {
 				continue
 			}
 			response := new(bufferedResponse)
 			r.ctx, r.reply = context.WithoutCancel(waiting), reply{w: response}
-			if paused := r.front.paused.take(name); paused != nil {
+			if paused := r.front.takePaused(name); paused != nil {
 				r.resume(c, paused, answer)
 			} else {
 				r.refuse(notWaiting())
 			}
-			if err := r.front.putHandoff(r.ctx, handoffKey("response", name), response.Bytes()); err != nil {
+			if err := r.front.putHandoff(r.ctx, store.Name("response", name), response.Bytes()); err != nil {
 				r.front.config.Log.WarnContext(r.ctx, "a call's response could not be passed to the replica that waits for it", "error", err)
 			}
 		}
@@ -173,7 +167,7 @@ func notWaiting() *pdp.Refusal {
 
 // resumeElsewhere has the replica that holds a paused call serve this request. Progress is not passed on.
 func (r *request) resumeElsewhere(c *call, name string, answer jsontext.Value) {
-	answerKey, responseKey := handoffKey("answer", name), handoffKey("response", name)
+	answerKey, responseKey := store.Name("answer", name), store.Name("response", name)
 	posted := r.front.config.Store.Watch(r.ctx, responseKey)
 	if err := r.front.putHandoff(r.ctx, answerKey, answer); err != nil {
 		r.refuse(pdp.NewRefusal(http.StatusServiceUnavailable, "The input may or may not have been passed on, because the gateway's store could not take it."))

@@ -64,10 +64,11 @@ func (l *Ledger) Orphans(ctx context.Context) ([]*Task, error) {
 		if leases[i].Version != 0 {
 			continue
 		}
-		if orphans, err := l.tasksOf(ctx, runner); err != nil || len(orphans) > 0 {
+		orphans, _, err := l.find(ctx, store.Range{Index: runningIndex(runner)}, func(id string) string { return id }, func(t *Task) bool { return t.Runner == runner })
+		if err != nil || len(orphans) > 0 {
 			return orphans, err
 		}
-		err := l.commitLease(ctx, store.Tx{
+		err = l.commitLease(ctx, store.Tx{
 			Checks: []store.Check{{Key: leaseKey(runner)}}, Caps: []store.Cap{{Index: runningIndex(runner), Max: 1}},
 			Removes: []store.Member{{Index: runnersIndex, Value: runner}},
 		})
@@ -76,9 +77,4 @@ func (l *Ledger) Orphans(ctx context.Context) ([]*Task, error) {
 		}
 	}
 	return nil, nil
-}
-
-func (l *Ledger) tasksOf(ctx context.Context, runner string) ([]*Task, error) {
-	found, _, err := l.find(ctx, store.Range{Index: runningIndex(runner)}, func(id string) string { return id }, func(t *Task) bool { return t.Runner == runner })
-	return found, err
 }

@@ -24,9 +24,8 @@ const processStartTimeout = time.Minute
 
 // mcpAgent is an MCP upstream.
 type mcpAgent struct {
-	server   *mcpclient.Server
-	config   mcpclient.Config
-	maxBytes int
+	server *mcpclient.Server
+	config mcpclient.Config
 	// tools has the latest that were read.
 	tools atomic.Pointer[[]*Tool]
 }
@@ -35,7 +34,7 @@ type mcpAgent struct {
 // their sessions through a change of any other setting. The new settings take effect in replaceWith.
 func newMCPAgent(m, old *member, options Options) *mcpAgent {
 	c := &m.config
-	a := &mcpAgent{maxBytes: options.MaxBytes, config: mcpclient.Config{
+	a := &mcpAgent{config: mcpclient.Config{
 		Name: c.Name, URL: c.URL, Command: c.Command, MaxBytes: options.MaxBytes, Sampling: c.Sampling != "", Changed: m.announce,
 		Timeout: cmp.Or(c.Timeout, DefaultTimeout), IdleTimeout: cmp.Or(c.IdleTimeout, DefaultIdleTimeout), HandshakeTimeout: options.Timeout,
 		Store: options.Store, Secrets: options.Secrets,
@@ -119,7 +118,7 @@ func maskEnvironment(env map[string]string) func(io.ReadCloser) io.ReadCloser {
 }
 
 func (a *mcpAgent) discover(ctx context.Context) (*Offer, error) {
-	profile, list, err := a.server.Discover(ctx, mcpclient.Limit{Items: maxSkills, Bytes: a.maxBytes})
+	profile, list, err := a.server.Discover(ctx, mcpclient.Limit{Items: maxSkills, Bytes: a.config.MaxBytes})
 	if err != nil {
 		// An operator may see causes, and the addresses in them.
 		if failure := ExplainMCP(err); failure.Cause != nil && !errors.Is(failure.Cause, err) {

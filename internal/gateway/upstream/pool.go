@@ -234,11 +234,8 @@ func newMember(c Config, old *member, options Options) (*member, error) {
 }
 
 // Discover reads an upstream's card or tools once. It needs no name and no permission.
-func Discover(ctx context.Context, c Config) (*Offer, error) { return New(Options{}).Discover(ctx, c) }
-
-// Discover reads an upstream's card or tools once, with the pool's options. It does not change the catalogue.
-func (p *Pool) Discover(ctx context.Context, c Config) (*Offer, error) {
-	m, err := newMember(c, nil, p.options)
+func Discover(ctx context.Context, c Config) (*Offer, error) {
+	m, err := newMember(c, nil, New(Options{}).options)
 	if err != nil {
 		return nil, err
 	}

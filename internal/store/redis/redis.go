@@ -17,6 +17,7 @@ import (
 	goredis "github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/maintnotifications"
 
+	"github.com/agentpdp/agentpdp/internal/sleep"
 	"github.com/agentpdp/agentpdp/internal/store"
 )
 
@@ -74,7 +75,7 @@ func Open(ctx context.Context, config Config, log *slog.Logger) (*Store, error) 
 
 	ctx, cancel := context.WithTimeout(ctx, openTimeout)
 	defer cancel()
-	for err = s.inspect(ctx, config); errors.Is(err, errDemoted) && pause(ctx, 5*resendPause); {
+	for err = s.inspect(ctx, config); errors.Is(err, errDemoted) && sleep.For(ctx, 5*resendPause) == nil; {
 		err = s.inspect(ctx, config)
 	}
 	if err == nil {
@@ -179,7 +180,7 @@ func (s *Store) call(ctx context.Context, space store.Space, send func(context.C
 			return s.unavailable(err)
 		}
 		cluster.ReloadState(ctx)
-		if !redirected(err) || !pause(ctx, resendPause) {
+		if !redirected(err) || sleep.For(ctx, resendPause) != nil {
 			return s.unavailable(err)
 		}
 	}
@@ -189,16 +190,6 @@ func redirected(err error) bool {
 	_, moved := goredis.IsMovedError(err)
 	_, migrating := goredis.IsAskError(err)
 	return moved || migrating || goredis.IsTryAgainError(err)
-}
-
-// pause waits for d, and reports false if ctx ends first.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }
 
 func (s *Store) unavailable(err error) error {

@@ -12,6 +12,7 @@ import (
 
 	goredis "github.com/redis/go-redis/v9"
 
+	"github.com/agentpdp/agentpdp/internal/sleep"
 	"github.com/agentpdp/agentpdp/internal/store"
 )
 
@@ -84,7 +85,7 @@ func (s *Store) raise(ctx context.Context, space store.Space, shown settings) in
 
 // recount notices replicas that join, until ctx ends.
 func (s *Store) recount(ctx context.Context) {
-	for pause(ctx, recountEvery) {
+	for sleep.For(ctx, recountEvery) == nil {
 		s.census.mu.Lock()
 		spaces := slices.Collect(maps.Keys(s.census.most))
 		s.census.mu.Unlock()

@@ -8,6 +8,7 @@ import (
 
 	goredis "github.com/redis/go-redis/v9"
 
+	"github.com/agentpdp/agentpdp/internal/sleep"
 	"github.com/agentpdp/agentpdp/internal/store"
 )
 
@@ -48,7 +49,7 @@ func (s *Store) startListening(ctx context.Context) error {
 	}
 	if s.failsOver {
 		s.listener.Go(func() {
-			for pause(ctx, unseenLossEvery) {
+			for sleep.For(ctx, unseenLossEvery) == nil {
 				s.topics.SignalAll()
 			}
 		})
@@ -71,7 +72,7 @@ func (s *Store) subscribe(ctx context.Context) (*goredis.PubSub, error) {
 
 // resubscribe tries until it succeeds, or returns nil when ctx ends.
 func (s *Store) resubscribe(ctx context.Context) *goredis.PubSub {
-	for pause(ctx, resubscribePause) {
+	for sleep.For(ctx, resubscribePause) == nil {
 		if sub, err := s.subscribe(ctx); err == nil {
 			s.log.InfoContext(ctx, "the Redis subscription is back")
 			s.topics.SignalAll()
