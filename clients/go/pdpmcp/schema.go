@@ -77,10 +77,7 @@ func (r *reading) spend(cost int) error {
 func (r *reading) complete(value any, place toolschema.Place) error {
 	switch value := value.(type) {
 	case map[string]any:
-		return r.completeObject(value, place.Object(func(name string) (any, bool) {
-			member, sent := value[name]
-			return member, sent
-		}))
+		return r.completeObject(value, place.Object(toolschema.LookupIn(value)))
 	case []any:
 		list := place.List()
 		for i, item := range value {

@@ -60,8 +60,8 @@ func (t *Tools) Middleware(resourceMetadata string, next http.Handler) http.Hand
 }
 
 func (t *Tools) peek(rpc httpwire.RPC) pdp.Attempt {
-	params := peekTool(rpc)
-	if params == nil {
+	var params *mcp.CallToolParamsRaw
+	if rpc.Method != "tools/call" || json.Unmarshal(rpc.Params, &params) != nil || params == nil {
 		return pdp.Attempt{}
 	}
 	arguments, err := pdp.Arguments(params.Arguments)
@@ -84,7 +84,11 @@ func (t *Tools) list(ctx context.Context, method string, req mcp.Request, next m
 	if !ok {
 		return nil, fmt.Errorf("pdpmcp: a list of tools is a %T", res)
 	}
-	return privateList(list, func(tool string) bool { return open[tool] }), nil
+	// The copy has only this caller's tools, so no cache may give it to another caller.
+	private := *list
+	private.CacheScope = "private"
+	private.Tools = slices.DeleteFunc(slices.Clone(list.Tools), func(tool *mcp.Tool) bool { return !open[tool.Name] })
+	return &private, nil
 }
 
 func (t *Tools) call(ctx context.Context, method string, req mcp.Request, next mcp.MethodHandler) (mcp.Result, error) {

@@ -80,7 +80,8 @@ func fits(value any, schema object) bool {
 	return false
 }
 
-func lookupIn(value object) Lookup {
+// LookupIn returns the Lookup of a decoded JSON object.
+func LookupIn(value map[string]any) Lookup {
 	return func(name string) (any, bool) {
 		member, present := value[name]
 		return member, present

@@ -137,7 +137,7 @@ func withDefaults(given any, schema object) any {
 			made[name] = member
 		}
 	}
-	if !isObject && (len(made) == 0 || lacksRequired(lookupIn(made), schema)) {
+	if !isObject && (len(made) == 0 || lacksRequired(LookupIn(made), schema)) {
 		return nil
 	}
 	return made
