@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/agentpdp/agentpdp/internal/sleep"
 	"github.com/agentpdp/agentpdp/internal/store"
 )
 
@@ -125,10 +126,7 @@ func (d *dispatcher) start(ctx context.Context, destinations []string, calls map
 			err := d.takeTurn(ctx, destination, calls[destination])
 			if d.report(ctx, err); err != nil && !errors.Is(err, store.ErrConflict) {
 				// A store that reads but cannot write must not be asked again at once.
-				select {
-				case <-ctx.Done():
-				case <-time.After(recheck):
-				}
+				_ = sleep.For(ctx, recheck)
 			}
 			d.ended <- destination
 		})

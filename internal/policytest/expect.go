@@ -1,6 +1,7 @@
 package policytest
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -73,10 +74,7 @@ func differ(same bool, key, want, got string) string {
 	if same {
 		return ""
 	}
-	if got == "" {
-		got = "none"
-	}
-	return fmt.Sprintf("%s: expected %s, got %s", key, want, got)
+	return fmt.Sprintf("%s: expected %s, got %s", key, want, cmp.Or(got, "none"))
 }
 
 func equal(key, want string, get func(*pdpv1.Decision) string) check {

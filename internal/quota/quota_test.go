@@ -18,24 +18,20 @@ func TestACallerAtItsLimitLeavesRoomForOthers(t *testing.T) {
 	if _, ok := q.Take(1, "greedy"); ok {
 		t.Error("a caller passed its limit")
 	}
-	admitted := 0
-	for i := range 100 {
-		if _, ok := q.Take(1, fmt.Sprint("other", i)); ok {
-			admitted++
+	admit := func(prefix string) (admitted int) {
+		for i := range 100 {
+			if _, ok := q.Take(1, fmt.Sprint(prefix, i)); ok {
+				admitted++
+			}
 		}
+		return admitted
 	}
-	if admitted != 6 {
+	if admitted := admit("other"); admitted != 6 {
 		t.Errorf("%d others were admitted, want the 6 that the total has room for", admitted)
 	}
 	first.Release()
 	first.Release()
-	admitted = 0
-	for i := range 100 {
-		if _, ok := q.Take(1, fmt.Sprint("later", i)); ok {
-			admitted++
-		}
-	}
-	if admitted != 2 {
+	if admitted := admit("later"); admitted != 2 {
 		t.Errorf("a share of 2, released twice, made room for %d", admitted)
 	}
 }

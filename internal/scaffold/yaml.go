@@ -2,6 +2,7 @@ package scaffold
 
 import (
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -131,11 +132,7 @@ func (w *writer) write(owner *member, depth int, label string, v *value, note st
 		w.line(owner, depth, label+" "+v.flow(), note)
 		return
 	}
-	empty := true
-	for _, m := range v.members {
-		empty = empty && m.omitted != ""
-	}
-	if empty {
+	if !slices.ContainsFunc(v.members, func(m *member) bool { return m.omitted == "" }) {
 		label += " {}"
 	}
 	w.line(owner, depth, label, note)

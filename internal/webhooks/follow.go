@@ -3,6 +3,7 @@ package webhooks
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/agentpdp/agentpdp/internal/approvals"
@@ -52,12 +53,7 @@ func (n *Notifier) follow(ctx context.Context) {
 
 // unenrolled reports whether one of this replica's hooks was missing from the roster.
 func (n *Notifier) unenrolled() bool {
-	for _, h := range *n.hooks.Load() {
-		if n.seen.Load().find(func(s *subscription) bool { return s.isFor(h) }) == nil {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(*n.hooks.Load(), func(h *hook) bool { return find(n.seen.Load().Subscriptions, h.owns) == nil })
 }
 
 // advance queues the next events for each of this replica's hooks, in the commit that moves its cursor.

@@ -39,21 +39,22 @@ type subscription struct {
 	Gone bool `json:"gone,omitzero"`
 }
 
-func (s *subscription) isFor(h *hook) bool {
+func (h *hook) owns(s *subscription) bool {
 	return slices.ContainsFunc(h.ids, func(id string) bool { return slices.Contains(s.IDs, id) })
 }
 
 func (s *subscription) claimKey() string { return "webhook-claim/" + s.Name }
 
-func (r *roster) find(match func(*subscription) bool) *subscription {
-	if i := slices.IndexFunc(r.Subscriptions, match); i >= 0 {
-		return r.Subscriptions[i]
+// find returns the first item that matches, or nil.
+func find[T any](items []*T, match func(*T) bool) *T {
+	if i := slices.IndexFunc(items, match); i >= 0 {
+		return items[i]
 	}
 	return nil
 }
 
 func (r *roster) named(name string) *subscription {
-	return r.find(func(s *subscription) bool { return s.Name == name })
+	return find(r.Subscriptions, func(s *subscription) bool { return s.Name == name })
 }
 
 func (n *Notifier) read(ctx context.Context) (*roster, error) {
@@ -155,7 +156,7 @@ func (n *Notifier) enrol(ctx context.Context, r *roster, tx *store.Tx) (changed 
 		return false, err
 	}
 	for _, h := range *n.hooks.Load() {
-		s := r.find(func(s *subscription) bool { return s.isFor(h) })
+		s := find(r.Subscriptions, h.owns)
 		if s == nil {
 			extent, err := n.config.Store.Extent(ctx, store.State, approvals.EventLog)
 			if err != nil {

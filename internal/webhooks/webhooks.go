@@ -114,12 +114,7 @@ func (n *Notifier) Run(ctx context.Context) {
 
 // hookFor returns nil if this replica's configuration lacks the subscription's hook.
 func (n *Notifier) hookFor(s *subscription) *hook {
-	for _, h := range *n.hooks.Load() {
-		if s.isFor(h) {
-			return h
-		}
-	}
-	return nil
+	return find(*n.hooks.Load(), func(h *hook) bool { return h.owns(s) })
 }
 
 // serves leaves a webhook to the replicas that have it. Any may drop the messages of one that has ended.
