@@ -81,24 +81,27 @@ func (n *Node) At(offset int) Pos {
 }
 
 // Value returns the node as encoding/json would decode it.
-func (n *Node) Value() any {
+func (n *Node) Value() any { return n.ValueWith(func(n *Node) any { return n.Number }) }
+
+// ValueWith is Value with each number as the given function returns it.
+func (n *Node) ValueWith(number func(*Node) any) any {
 	switch n.Kind {
 	case Bool:
 		return n.Bool
 	case Number:
-		return n.Number
+		return number(n)
 	case String:
 		return n.Text
 	case List:
 		items := make([]any, len(n.Items))
 		for i, item := range n.Items {
-			items[i] = item.Value()
+			items[i] = item.ValueWith(number)
 		}
 		return items
 	case Map:
 		fields := make(map[string]any, len(n.Fields))
 		for _, f := range n.Fields {
-			fields[f.Name] = f.Value.Value()
+			fields[f.Name] = f.Value.ValueWith(number)
 		}
 		return fields
 	default:

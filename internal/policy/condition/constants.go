@@ -60,10 +60,9 @@ func scalarOf(n *yamldoc.Node) ref.Val {
 
 // inliner writes constants into one parsed expression.
 type inliner struct {
+	*rewriter
 	constants Constants
 	info      *ast.SourceInfo
-	build     ast.ExprFactory
-	lastID    int64
 	// values has the literal for each expression that names a constant, under its id.
 	values map[int64]ast.Expr
 	issues []Issue
@@ -71,8 +70,8 @@ type inliner struct {
 
 // inline replaces each constants.NAME in tree with its value.
 func (c Constants) inline(tree *ast.AST) []Issue {
-	in := &inliner{constants: c, info: tree.SourceInfo(), build: ast.NewExprFactory(), lastID: ast.MaxID(tree), values: map[int64]ast.Expr{}}
-	in.find(tree, tree.Expr())
+	in := &inliner{rewriter: newRewriter(tree), constants: c, info: tree.SourceInfo(), values: map[int64]ast.Expr{}}
+	in.find(tree.Expr())
 	if len(in.values) == 0 {
 		return in.issues
 	}
@@ -87,7 +86,7 @@ func (c Constants) inline(tree *ast.AST) []Issue {
 	return in.issues
 }
 
-func (in *inliner) find(tree *ast.AST, x ast.Expr) {
+func (in *inliner) find(x ast.Expr) {
 	var path []string
 	root := x
 	for ; root.Kind() == ast.SelectKind && !root.AsSelect().IsTestOnly(); root = root.AsSelect().Operand() {
@@ -96,14 +95,14 @@ func (in *inliner) find(tree *ast.AST, x ast.Expr) {
 	if root.AsIdent() != constantsName {
 		eachChild(root, func(child ast.Expr, bound []string) {
 			if !slices.Contains(bound, constantsName) {
-				in.find(tree, child)
+				in.find(child)
 			}
 		})
 		return
 	}
 	slices.Reverse(path)
 	if value, mistake := in.constants.lookUp(path); value == nil {
-		in.issues = append(in.issues, Issue{start(tree, root), mistake})
+		in.issues = append(in.issues, Issue{start(in.tree, root), mistake})
 	} else {
 		span, _ := in.info.GetOffsetRange(root.ID())
 		in.values[x.ID()] = in.literal(value, span)
@@ -130,9 +129,9 @@ func (c Constants) lookUp(path []string) (value *yamldoc.Node, mistake string) {
 // literal gives every part of a value the place of its name, which is where a mistake in it is reported.
 func (in *inliner) literal(n *yamldoc.Node, span ast.OffsetRange) ast.Expr {
 	newID := func() int64 {
-		in.lastID++
-		in.info.SetOffsetRange(in.lastID, span)
-		return in.lastID
+		id := in.newID()
+		in.info.SetOffsetRange(id, span)
+		return id
 	}
 	switch n.Kind {
 	case yamldoc.List:

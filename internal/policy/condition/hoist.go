@@ -12,25 +12,30 @@ import (
 	"cel.dev/cel-go/common/types"
 )
 
-// hoister rewrites a checked expression so that ordinary loops stay within the cost budget. A part of a loop that is the
-// same for every item, such as arguments.body.lowerAscii(), is evaluated once, and a list that is searched again and
-// again is indexed. Each part is still evaluated only when it is first needed, so results and errors do not change.
-type hoister struct {
+// rewriter changes a tree in place, and gives each new node an id of its own.
+type rewriter struct {
 	tree   *ast.AST
 	build  ast.ExprFactory
 	lastID int64
 }
 
+func newRewriter(tree *ast.AST) *rewriter {
+	return &rewriter{tree: tree, build: ast.NewExprFactory(), lastID: ast.MaxID(tree)}
+}
+
+// hoist rewrites a checked expression so that ordinary loops stay within the cost budget. A part of a loop that is the
+// same for every item, such as arguments.body.lowerAscii(), is evaluated once, and a list that is searched again and
+// again is indexed. Each part is still evaluated only when it is first needed, so results and errors do not change.
 func hoist(tree *ast.AST) {
-	h := &hoister{tree: tree, build: ast.NewExprFactory(), lastID: ast.MaxID(tree)}
+	r := newRewriter(tree)
 	// Inner loops come first, so that an outer loop can take over what they have hoisted.
 	ast.PostOrderVisit(tree.Expr(), ast.NewExprVisitor(func(x ast.Expr) {
 		if strings.HasPrefix(x.AsCall().FunctionName(), "sets.") {
 			for _, list := range x.AsCall().Args() {
-				h.index(list)
+				r.index(list)
 			}
 		} else if x.Kind() == ast.ComprehensionKind && !isBinding(x) {
-			h.hoistFrom(x)
+			r.hoistFrom(x)
 		}
 	}))
 }
@@ -41,33 +46,42 @@ func isBinding(x ast.Expr) bool {
 	return over.Kind() == ast.ListKind && over.AsList().Size() == 0
 }
 
-func (h *hoister) newID() int64 {
-	h.lastID++
-	return h.lastID
+func (r *rewriter) newID() int64 {
+	r.lastID++
+	return r.lastID
+}
+
+func (r *rewriter) newCall(function string, args ...ast.Expr) ast.Expr {
+	return r.build.NewCall(r.newID(), function, args...)
+}
+
+// setCall makes x a call.
+func (r *rewriter) setCall(x ast.Expr, function string, args ...ast.Expr) {
+	x.SetKindCase(r.build.NewCall(x.ID(), function, args...))
 }
 
 // detach returns a node that has what x has now, so that x can become something else.
-func (h *hoister) detach(x ast.Expr) ast.Expr {
-	moved := h.build.NewUnspecifiedExpr(h.newID())
+func (r *rewriter) detach(x ast.Expr) ast.Expr {
+	moved := r.build.NewUnspecifiedExpr(r.newID())
 	moved.SetKindCase(x)
-	if reference := h.tree.ReferenceMap()[x.ID()]; reference != nil {
-		h.tree.SetReference(moved.ID(), reference)
-		delete(h.tree.ReferenceMap(), x.ID())
+	if reference := r.tree.ReferenceMap()[x.ID()]; reference != nil {
+		r.tree.SetReference(moved.ID(), reference)
+		delete(r.tree.ReferenceMap(), x.ID())
 	}
-	if kind := h.tree.TypeMap()[x.ID()]; kind != nil {
-		h.tree.SetType(moved.ID(), kind)
+	if kind := r.tree.TypeMap()[x.ID()]; kind != nil {
+		r.tree.SetType(moved.ID(), kind)
 	}
 	return moved
 }
 
-func (h *hoister) index(list ast.Expr) {
+func (r *rewriter) index(list ast.Expr) {
 	if list.AsCall().FunctionName() != indexCall {
-		list.SetKindCase(h.build.NewCall(list.ID(), indexCall, h.detach(list)))
+		r.setCall(list, indexCall, r.detach(list))
 	}
 }
 
 // hoistFrom binds each costly part of a loop's step that does not depend on the loop, just outside the loop.
-func (h *hoister) hoistFrom(loop ast.Expr) {
+func (r *rewriter) hoistFrom(loop ast.Expr) {
 	var parts []ast.Expr
 	var find func(x ast.Expr, varying []string)
 	find = func(x ast.Expr, varying []string) {
@@ -82,16 +96,16 @@ func (h *hoister) hoistFrom(loop ast.Expr) {
 			return
 		}
 		if call := x.AsCall(); call.FunctionName() == operators.In && isFixed(call.Args()[1]) {
-			h.index(call.Args()[1])
+			r.index(call.Args()[1])
 		}
 		eachChild(x, func(child ast.Expr, bound []string) { find(child, slices.Concat(varying, bound)) })
 	}
 	find(loop.AsComprehension().LoopStep(), namesBoundBy(loop))
 	for _, part := range parts {
-		name, value := internalPrefix+strconv.FormatInt(part.ID(), 10), h.detach(part)
-		part.SetKindCase(h.build.NewIdent(part.ID(), name))
-		loop.SetKindCase(h.build.NewComprehension(loop.ID(), h.build.NewList(h.newID(), nil, nil), "#unused", name, value,
-			h.build.NewLiteral(h.newID(), types.False), h.build.NewIdent(h.newID(), name), h.detach(loop)))
+		name, value := internalPrefix+strconv.FormatInt(part.ID(), 10), r.detach(part)
+		part.SetKindCase(r.build.NewIdent(part.ID(), name))
+		loop.SetKindCase(r.build.NewComprehension(loop.ID(), r.build.NewList(r.newID(), nil, nil), "#unused", name, value,
+			r.build.NewLiteral(r.newID(), types.False), r.build.NewIdent(r.newID(), name), r.detach(loop)))
 	}
 }
 

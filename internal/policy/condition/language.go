@@ -136,18 +136,17 @@ func mustEnv(env *cel.Env, err error) *cel.Env {
 
 // loosen rewrites a parsed expression for the type checker. Its meaning stays the same.
 func loosen(tree *ast.AST) {
-	build, nextID := ast.NewExprFactory(), ast.MaxID(tree)
+	r := newRewriter(tree)
 	anyNumber := func(x ast.Expr) {
 		if _, isNumber := asFloat(x.AsLiteral()); isNumber {
-			nextID++
-			x.SetKindCase(build.NewCall(x.ID(), "dyn", build.NewLiteral(nextID, x.AsLiteral())))
+			r.setCall(x, "dyn", r.build.NewLiteral(r.newID(), x.AsLiteral()))
 		}
 	}
 	ast.PostOrderVisit(tree.Expr(), ast.NewExprVisitor(func(x ast.Expr) {
 		name, args := x.AsCall().FunctionName(), x.AsCall().Args()
 		switch {
 		case comparisons[name]:
-			x.SetKindCase(build.NewCall(x.ID(), internalPrefix+name, args...))
+			r.setCall(x, internalPrefix+name, args...)
 		case name == operators.Conditional:
 			anyNumber(args[1])
 			anyNumber(args[2])
@@ -155,9 +154,9 @@ func loosen(tree *ast.AST) {
 			anyNumber(args[0])
 		case name == operators.Index || name == operators.OptIndex:
 			if field, ok := args[1].AsLiteral().(types.String); ok && name == operators.Index {
-				x.SetKindCase(build.NewSelect(x.ID(), args[0], string(field)))
+				x.SetKindCase(r.build.NewSelect(x.ID(), args[0], string(field)))
 			} else if ok {
-				x.SetKindCase(build.NewCall(x.ID(), operators.OptSelect, args...))
+				r.setCall(x, operators.OptSelect, args...)
 			}
 		}
 	}))
@@ -165,7 +164,7 @@ func loosen(tree *ast.AST) {
 
 // bind rewrites a checked expression for the interpreter.
 func bind(tree *ast.AST) {
-	build, nextID := ast.NewExprFactory(), ast.MaxID(tree)
+	r := newRewriter(tree)
 	ast.PostOrderVisit(tree.Expr(), ast.NewExprVisitor(func(x ast.Expr) {
 		name, standIn := strings.CutPrefix(x.AsCall().FunctionName(), internalPrefix)
 		args := x.AsCall().Args()
@@ -176,19 +175,16 @@ func bind(tree *ast.AST) {
 		case arithmetic[name] != nil:
 			name = internalPrefix + name
 		case unbounded[name]:
-			nextID++
-			name, args = finiteCall, []ast.Expr{build.NewCall(nextID, name, args...)}
+			name, args = finiteCall, []ast.Expr{r.newCall(name, args...)}
 		case name == "string":
-			nextID++
-			args = []ast.Expr{build.NewCall(nextID, spellCall, args...)}
+			args = []ast.Expr{r.newCall(spellCall, args...)}
 		case (name == operators.Index || name == operators.OptIndex) && args[1].Kind() != ast.LiteralKind:
 			// CEL prices a lookup at one unit however long the key. As the operand of a call, the key is priced by its size.
-			nextID++
-			args = []ast.Expr{args[0], build.NewCall(nextID, finiteCall, args[1])}
+			args = []ast.Expr{args[0], r.newCall(finiteCall, args[1])}
 		case !standIn:
 			return
 		}
-		x.SetKindCase(build.NewCall(x.ID(), name, args...))
+		r.setCall(x, name, args...)
 		delete(tree.ReferenceMap(), x.ID())
 	}))
 }

@@ -77,20 +77,16 @@ func testedForNull(x ast.Expr) ast.Expr {
 
 // showNulls rewrites a checked expression so that a.b == null reads withNulls(a).b.
 func showNulls(tree *ast.AST) {
-	build, nextID := ast.NewExprFactory(), ast.MaxID(tree)
-	shown := func(object ast.Expr) ast.Expr {
-		nextID++
-		return build.NewCall(nextID, withNullsCall, object)
-	}
+	r := newRewriter(tree)
 	var rewrite func(x ast.Expr)
 	rewrite = func(x ast.Expr) {
 		if x.Kind() == ast.SelectKind && !x.AsSelect().IsTestOnly() {
-			x.SetKindCase(build.NewSelect(x.ID(), shown(x.AsSelect().Operand()), x.AsSelect().FieldName()))
+			x.SetKindCase(r.build.NewSelect(x.ID(), r.newCall(withNullsCall, x.AsSelect().Operand()), x.AsSelect().FieldName()))
 			return
 		}
 		switch call := x.AsCall(); call.FunctionName() {
 		case operators.Index, operators.OptIndex, operators.OptSelect:
-			x.SetKindCase(build.NewCall(x.ID(), call.FunctionName(), shown(call.Args()[0]), call.Args()[1]))
+			r.setCall(x, call.FunctionName(), r.newCall(withNullsCall, call.Args()[0]), call.Args()[1])
 		case "orValue":
 			rewrite(call.Target())
 		case "dyn":
@@ -121,7 +117,7 @@ var errNullItem = errors.New("it compares a null item of a list")
 
 // guardNullItems rewrites a checked expression so that comparing a null item with another value is an error.
 func guardNullItems(tree *ast.AST) {
-	h := &hoister{tree: tree, build: ast.NewExprFactory(), lastID: ast.MaxID(tree)}
+	r := newRewriter(tree)
 	isLiteral := func(x ast.Expr) bool { return x.Kind() == ast.LiteralKind || x.Kind() == ast.ListKind }
 	mayBeItem := func(x ast.Expr) bool {
 		return x.Kind() == ast.IdentKind || x.AsCall().FunctionName() == operators.Index
@@ -130,7 +126,7 @@ func guardNullItems(tree *ast.AST) {
 		name, args := strings.TrimPrefix(x.AsCall().FunctionName(), internalPrefix), x.AsCall().Args()
 		// Both sides must be items for two nulls to meet, or the left an item and the right the list that is searched.
 		if comparisons[name] && mayBeItem(args[0]) && (mayBeItem(args[1]) || name == operators.In && !isLiteral(args[1])) {
-			args[0].SetKindCase(h.build.NewCall(args[0].ID(), notNullCall, h.detach(args[0])))
+			r.setCall(args[0], notNullCall, r.detach(args[0]))
 		}
 	}))
 }

@@ -118,24 +118,27 @@ func (a *analyser) traceField(x, operand ast.Expr, name string) origin {
 	return o
 }
 
-// traceVariable looks for the loop or the cel.bind() that gives x its value.
-func (a *analyser) traceVariable(x ast.NavigableExpr) origin {
-	name := x.AsIdent()
-	for inner := x; ; {
-		outer, ok := inner.Parent()
-		if !ok {
-			break
-		}
-		if outer.Kind() == ast.ComprehensionKind {
-			switch loop := outer.AsComprehension(); {
-			case inner.ID() == loop.IterRange().ID() || inner.ID() == loop.AccuInit().ID():
-			case name == loop.AccuVar():
-				return a.originOf(loop.AccuInit())
-			case name == loop.IterVar():
-				return a.originOf(loop.IterRange())
-			}
+// binderOf returns the loop or the cel.bind() that gives the variable x its value, or nil.
+func binderOf(x ast.NavigableExpr) ast.Expr {
+	inner := x
+	for outer, ok := inner.Parent(); ok; outer, ok = inner.Parent() {
+		if loop := outer.AsComprehension(); outer.Kind() == ast.ComprehensionKind && slices.Contains(namesBoundBy(outer), x.AsIdent()) &&
+			inner.ID() != loop.IterRange().ID() && inner.ID() != loop.AccuInit().ID() {
+			return outer
 		}
 		inner = outer
+	}
+	return nil
+}
+
+func (a *analyser) traceVariable(x ast.NavigableExpr) origin {
+	name := x.AsIdent()
+	if binder := binderOf(x); binder != nil {
+		loop := binder.AsComprehension()
+		if name == loop.AccuVar() {
+			return a.originOf(loop.AccuInit())
+		}
+		return a.originOf(loop.IterRange())
 	}
 	return origin{texts: []string{gap}, request: slices.Contains(objectVariables, name), arguments: name == Arguments}
 }

@@ -41,19 +41,10 @@ func (a *analyser) noteCompared(x ast.Expr, holdsRoles func(ast.Expr) bool) {
 
 // boundValue returns the expression that cel.bind() gave the name x, or else x.
 func boundValue(x ast.Expr) ast.Expr {
-	inner, navigable := x.(ast.NavigableExpr)
-	if !navigable || x.Kind() != ast.IdentKind {
-		return x
-	}
-	for outer, ok := inner.Parent(); ok; outer, ok = inner.Parent() {
-		if loop := outer.AsComprehension(); outer.Kind() == ast.ComprehensionKind && slices.Contains(namesBoundBy(outer), x.AsIdent()) &&
-			inner.ID() != loop.IterRange().ID() && inner.ID() != loop.AccuInit().ID() {
-			if isBinding(outer) {
-				return boundValue(loop.AccuInit())
-			}
-			break
+	if name, navigable := x.(ast.NavigableExpr); navigable && x.Kind() == ast.IdentKind {
+		if binder := binderOf(name); binder != nil && isBinding(binder) {
+			return boundValue(binder.AsComprehension().AccuInit())
 		}
-		inner = outer
 	}
 	return x
 }

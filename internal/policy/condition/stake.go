@@ -54,17 +54,21 @@ func (a *analyser) stakeOf(x ast.NavigableExpr) Stake {
 	return Either
 }
 
+// stakeOfMatch is the stake of a match between the operands of the test x.
+func (a *analyser) stakeOfMatch(x ast.NavigableExpr) Stake {
+	if x.AsCall().FunctionName() == internalPrefix+operators.NotEquals {
+		return -a.stakeOf(x)
+	}
+	return a.stakeOf(x)
+}
+
 // reporter records a finding at an expression.
 type reporter func(x ast.Expr, format string, args ...any)
 
 // missedMatch returns how to report that a comparison can miss values which its author takes to be equal. That is a
 // warning where it can only deny, and a mistake anywhere else.
 func (a *analyser) missedMatch(comparison ast.NavigableExpr) reporter {
-	stake := a.stakeOf(comparison)
-	if comparison.AsCall().FunctionName() == internalPrefix+operators.NotEquals {
-		stake = -stake
-	}
-	if stake == Helps {
+	if a.stakeOfMatch(comparison) == Helps {
 		return a.warn
 	}
 	return a.refuse

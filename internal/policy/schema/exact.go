@@ -14,27 +14,13 @@ import (
 
 // exactly is n.Value, with a json.Number for each number that a float64 would round, such as a bound of 2^63 − 1.
 func exactly(n *yamldoc.Node) any {
-	switch n.Kind {
-	case yamldoc.Number:
+	return n.ValueWith(func(n *yamldoc.Node) any {
 		// A number as small as 1e-999999999 stays zero, because exact arithmetic on it would be slow.
 		if text := strings.TrimPrefix(n.Text, "+"); n.Number != 0 && jsontext.Value(text).IsValid() && !jsonvalue.Holds(n.Number, text) {
 			return stdjson.Number(text)
 		}
-	case yamldoc.List:
-		items := make([]any, len(n.Items))
-		for i, item := range n.Items {
-			items[i] = exactly(item)
-		}
-		return items
-	case yamldoc.Map:
-		fields := make(map[string]any, len(n.Fields))
-		for _, f := range n.Fields {
-			fields[f.Name] = exactly(f.Value)
-		}
-		return fields
-	default:
-	}
-	return n.Value()
+		return n.Number
+	})
 }
 
 var numbersAsWritten = json.WithMarshalers(json.MarshalFunc(func(n stdjson.Number) ([]byte, error) { return []byte(n), nil }))

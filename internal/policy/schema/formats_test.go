@@ -7,8 +7,6 @@ import (
 	"unicode"
 
 	"google.golang.org/protobuf/types/known/structpb"
-
-	"github.com/agentpdp/agentpdp/internal/yamldoc"
 )
 
 func TestFormatsAndSpacesAreChecked(t *testing.T) {
@@ -22,11 +20,7 @@ func TestFormatsAndSpacesAreChecked(t *testing.T) {
 		`pattern: '^\S+$'`:        {"é": true, "a\u00a0b": false, "a\vb": false},
 		`pattern: '^[^\s-]+\\s$'`: {`a\s`: true, "a\u2028\\s": false, `-\s`: false},
 	} {
-		var r yamldoc.Report
-		s := NewCompiler(&r).Compile(r.Parse("schema", []byte("properties: {a: {"+keyword+"}}")))
-		if r.Err() != nil {
-			t.Fatal(r.Err())
-		}
+		s := mustCompile(t, "properties: {a: {"+keyword+"}}")
 		for text, want := range texts {
 			misfits := s.Validate("data", &structpb.Struct{Fields: map[string]*structpb.Value{"a": structpb.NewStringValue(text)}})
 			if (misfits == nil) != want {

@@ -1,13 +1,6 @@
 package schema
 
-import (
-	"maps"
-	"slices"
-
-	"google.golang.org/protobuf/types/known/structpb"
-
-	"github.com/agentpdp/agentpdp/internal/jsonvalue"
-)
+import "google.golang.org/protobuf/types/known/structpb"
 
 // ValidateFacts is Validate for data and attributes, in which a null field counts as absent. So a null passes where the
 // field is optional, and does not meet `required`, unless the field's schema lists null among its types.
@@ -33,44 +26,15 @@ func (s *Schema) walkFacts(w *walk, object *structpb.Struct) *structpb.Struct {
 // WithoutNulls returns object without its null fields, at any depth, apart from those whose schema lists null among its
 // types. It returns object itself if there is none, and never changes it.
 func (s *Shape) WithoutNulls(object *structpb.Struct) *structpb.Struct {
-	result := object
-	for name, v := range object.GetFields() {
+	return editFields(object, func(name string, v *structpb.Value) (*structpb.Value, bool) {
 		field := s.Field(name)
-		kept := field.withoutNulls(v)
-		if TypeOf(v) == Null && (field == nil || field.Types == Anything || field.Types&Null == 0) {
-			kept = nil
-		} else if kept == v {
-			continue
-		}
-		if result == object {
-			result = &structpb.Struct{Fields: maps.Clone(object.GetFields())}
-		}
-		if result.Fields[name] = kept; kept == nil {
-			delete(result.GetFields(), name)
-		}
-	}
-	return result
+		absent := TypeOf(v) == Null && (field == nil || field.Types == Anything || field.Types&Null == 0)
+		return field.withoutNulls(v), !absent
+	})
 }
 
 func (s *Shape) withoutNulls(v *structpb.Value) *structpb.Value {
-	if object := jsonvalue.Open(v).GetStructValue(); object != nil {
-		if without := s.WithoutNulls(object); without != object {
-			return structpb.NewStructValue(without)
-		}
-	}
-	var items []*structpb.Value
-	for i, item := range v.GetListValue().GetValues() {
-		if without := s.Item().withoutNulls(item); without != item {
-			if items == nil {
-				items = slices.Clone(v.GetListValue().GetValues())
-			}
-			items[i] = without
-		}
-	}
-	if items == nil {
-		return v
-	}
-	return structpb.NewListValue(&structpb.ListValue{Values: items})
+	return editInside(v, s.WithoutNulls, s.Item().withoutNulls)
 }
 
 // field returns an object's field, and notes whether it is null.

@@ -22,10 +22,7 @@ func TestANullFactIsValidatedAsAbsentUnlessItsTypeIsListed(t *testing.T) {
 		`properties: {list: {type: array, items: {required: [b]}}}`:  "data.list[0].b is required.",
 		`{required: [a], unevaluatedProperties: true}`:               "data.a is required.",
 	} {
-		got := ""
-		for _, m := range mustCompile(t, src).ValidateFacts("data", object(t, `{a: null, list: [{b: null}]}`)) {
-			got += m.Message
-		}
+		got := worded(mustCompile(t, src).ValidateFacts("data", object(t, `{a: null, list: [{b: null}]}`)))
 		if got != want {
 			t.Errorf("%s: got %q, want %q", src, got, want)
 		}

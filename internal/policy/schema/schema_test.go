@@ -35,9 +35,11 @@ func object(t *testing.T, src string) *structpb.Struct {
 	return v.GetStructValue()
 }
 
-func misfits(s *Schema, object *structpb.Struct) string {
+func misfits(s *Schema, object *structpb.Struct) string { return worded(s.Validate("data", object)) }
+
+func worded(misfits []Misfit) string {
 	var messages []string
-	for _, m := range s.Validate("data", object) {
+	for _, m := range misfits {
 		messages = append(messages, m.Message)
 	}
 	return strings.Join(messages, " ")

@@ -2,6 +2,8 @@ package schema
 
 import (
 	"encoding/hex"
+	"maps"
+	"slices"
 
 	"google.golang.org/protobuf/types/known/structpb"
 
@@ -91,49 +93,66 @@ func Masked(v *structpb.Value, hash func([]byte) []byte) string {
 // Mask returns object with each sensitive value replaced by its Masked text. It returns object itself if there is none,
 // and never changes it.
 func (s *Shape) Mask(object *structpb.Struct, hash func([]byte) []byte) *structpb.Struct {
-	var masked *structpb.Struct
 	if !s.Holds(Sensitive) {
 		return object
 	}
-	for name, v := range object.GetFields() {
-		field := s.Field(name)
+	return editFields(object, func(name string, v *structpb.Value) (*structpb.Value, bool) {
 		if s.Is(Sensitive) {
-			field = s // A whole request object cannot become text, so each of its fields does.
+			return s.mask(v, hash), true // A whole request object cannot become text, so each of its fields does.
 		}
-		if changed := field.mask(v, hash); changed != v {
-			if masked == nil {
-				masked = &structpb.Struct{Fields: make(map[string]*structpb.Value, len(object.GetFields()))}
-				for name, v := range object.GetFields() {
-					masked.Fields[name] = v
-				}
-			}
-			masked.Fields[name] = changed
-		}
-	}
-	if masked == nil {
-		return object
-	}
-	return masked
+		return s.Field(name).mask(v, hash), true
+	})
 }
 
 func (s *Shape) mask(v *structpb.Value, hash func([]byte) []byte) *structpb.Value {
 	switch {
 	case !s.Holds(Sensitive):
+		return v
 	case s.Is(Sensitive):
 		return structpb.NewStringValue(Masked(v, hash))
-	case jsonvalue.Open(v).GetStructValue() != nil:
-		if masked := s.Mask(v.GetStructValue(), hash); masked != v.GetStructValue() {
-			return structpb.NewStructValue(masked)
+	}
+	return editInside(v,
+		func(object *structpb.Struct) *structpb.Struct { return s.Mask(object, hash) },
+		func(item *structpb.Value) *structpb.Value { return s.Items.mask(item, hash) })
+}
+
+// editFields returns a copy of object with each field as edit leaves it, or object itself if edit changes nothing.
+func editFields(object *structpb.Struct, edit func(name string, v *structpb.Value) (_ *structpb.Value, keep bool)) *structpb.Struct {
+	result := object
+	for name, v := range object.GetFields() {
+		edited, keep := edit(name, v)
+		if keep && edited == v {
+			continue
 		}
-	case v.GetListValue() != nil:
-		items, changed := make([]*structpb.Value, len(v.GetListValue().GetValues())), false
-		for i, item := range v.GetListValue().GetValues() {
-			items[i] = s.Items.mask(item, hash)
-			changed = changed || items[i] != item
+		if result == object {
+			result = &structpb.Struct{Fields: maps.Clone(object.GetFields())}
 		}
-		if changed {
-			return structpb.NewListValue(&structpb.ListValue{Values: items})
+		result.Fields[name] = edited
+		if !keep {
+			delete(result.GetFields(), name)
 		}
 	}
-	return v
+	return result
+}
+
+// editInside returns a copy of v with its object, or each of its items, edited. It returns v itself if nothing changes.
+func editInside(v *structpb.Value, editObject func(*structpb.Struct) *structpb.Struct, editItem func(*structpb.Value) *structpb.Value) *structpb.Value {
+	if object := jsonvalue.Open(v).GetStructValue(); object != nil {
+		if edited := editObject(object); edited != object {
+			return structpb.NewStructValue(edited)
+		}
+	}
+	var items []*structpb.Value
+	for i, item := range v.GetListValue().GetValues() {
+		if edited := editItem(item); edited != item {
+			if items == nil {
+				items = slices.Clone(v.GetListValue().GetValues())
+			}
+			items[i] = edited
+		}
+	}
+	if items == nil {
+		return v
+	}
+	return structpb.NewListValue(&structpb.ListValue{Values: items})
 }

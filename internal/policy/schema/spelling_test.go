@@ -16,10 +16,7 @@ func TestAnArgumentInAnotherCaseIsRefusedWhereverItIsDeclared(t *testing.T) {
 		`{lines: [{sku: 1}, {SKU: 2}]}`:   "arguments.lines[1].sku must be spelt in that case.",
 		`{byName: {private: {Limit: 1}}}`: "arguments.byName[*].limit must be spelt in that case.",
 	} {
-		got := ""
-		for _, m := range s.ValidateArguments(object(t, arguments)) {
-			got += m.Message
-		}
+		got := worded(s.ValidateArguments(object(t, arguments)))
 		if got != want {
 			t.Errorf("%s: got %q, want %q", arguments, got, want)
 		}
