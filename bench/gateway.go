@@ -143,18 +143,16 @@ func (s *scene) toolCalls(ctx context.Context, res *result) error {
 // largeCalls measures the memory that one large call adds to a new process, and the CPU time of each of the next few.
 func (s *scene) largeCalls(ctx context.Context, res *result) error {
 	const timed = 5
-	payload, arguments, members := s.row.traffic.payload(), smallArguments, smallContent
-	if s.row.traffic.inResult {
-		if members += `,"structuredContent":{"orders":` + payload + "}"; payload[0] == '"' {
-			members = `"content":[{"type":"text","text":` + payload + "}]"
-		}
-	} else {
+	payload, arguments, members, want := s.row.traffic.payload(), smallArguments, smallContent, []byte(smallContent)
+	switch {
+	case !s.row.traffic.inResult:
 		arguments = strings.TrimSuffix(arguments, "}") + `,"attachment":` + payload + "}"
+	case payload[0] == '"':
+		members, want = `"content":[{"type":"text","text":`+payload+"}]", []byte(payload)
+	default:
+		members, want = members+`,"structuredContent":{"orders":`+payload+"}", []byte(payload)
 	}
-	request, want := toolCall(withSessions, arguments), []byte(smallContent)
-	if s.row.traffic.inResult {
-		want = []byte(payload)
-	}
+	request := toolCall(withSessions, arguments)
 	var extra []float64
 	for range s.Repeats {
 		s.stop()

@@ -13,12 +13,12 @@ import (
 	"github.com/agentpdp/agentpdp/internal/store"
 )
 
-// decideCall decides a gateway call that needs bill.void and then bill.pay.
-func (w *world) decideCall(ctx context.Context, requestID string) (*pdpv1.Decision, error) {
+// decideCall decides a gateway call that needs two permissions, in this order.
+func (w *world) decideCall(ctx context.Context, requestID, first, second string) (*pdpv1.Decision, error) {
 	req := decidetest.ParseRequest(w, usual)
 	token := &identity.Token{Subject: req.GetSubject(), Actor: req.GetActor(), Expires: start.Add(time.Hour)}
 	return w.service.DecideCall(ctx, token, w.service.Policy(), requestID, []authorize.Need{
-		{Permission: "bill.void", Data: req.GetData()}, {Permission: "bill.pay", Data: req.GetData()},
+		{Permission: first, Data: req.GetData()}, {Permission: second, Data: req.GetData()},
 	})
 }
 
@@ -37,16 +37,16 @@ func (w *world) recordedGrants(permission string) (grants []*pdpv1.AuditRecord) 
 
 func TestARetryAfterALostAnswerRecordsEveryPermissionOfACall(t *testing.T) {
 	each(t, func(w *world) {
-		d, _ := w.decideCall(w.Context(), "r1")
+		d, _ := w.decideCall(w.Context(), "r1", "bill.void", "bill.pay")
 		same(w, "the first answer", answer(d), pending)
 		token := d.GetApproval().GetToken()
 		w.approve("approved", moe, token)
 
 		w.store.deaf.Store(true)
-		_, err := w.decideCall(w.Context(), "r1")
+		_, err := w.decideCall(w.Context(), "r1", "bill.void", "bill.pay")
 		same(w, "unavailable", errors.Is(err, store.ErrUnavailable), true)
 		w.store.deaf.Store(false)
-		d, _ = w.decideCall(w.Context(), "r1")
+		d, _ = w.decideCall(w.Context(), "r1", "bill.void", "bill.pay")
 		same(w, "the retry", answer(d), granted)
 
 		grants := w.recordedGrants("bill.void")
@@ -61,7 +61,7 @@ func TestACallerWhoLeavesDuringTheCommitIsChargedAndRecorded(t *testing.T) {
 		ctx, leave := context.WithCancel(w.Context())
 		defer leave()
 		w.store.stall = leave
-		d, err := w.decideCall(ctx, "")
+		d, err := w.decideCall(ctx, "", "bill.void", "bill.pay")
 		same(w, "the error", err, nil)
 		same(w, "left", left(d), 0)
 		same(w, "records", len(w.recordedGrants("bill.pay")), 1)
@@ -72,7 +72,7 @@ func TestACallerWhoHasAlreadyLeftIsNotCharged(t *testing.T) {
 	each(t, func(w *world) {
 		ctx, leave := context.WithCancel(w.Context())
 		leave()
-		_, err := w.decideCall(ctx, "")
+		_, err := w.decideCall(ctx, "", "bill.void", "bill.pay")
 		same(w, "the call failed", err != nil, true)
 		same(w, "left after another call", left(w.expect(granted)), 1)
 	}, twice)

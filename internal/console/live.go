@@ -8,6 +8,7 @@ import (
 
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
 	"github.com/agentpdp/agentpdp/internal/identity"
+	"github.com/agentpdp/agentpdp/internal/sleep"
 )
 
 // refreshEvery is how often, at most, a page is told to refresh.
@@ -70,10 +71,7 @@ func (c *Console) follow(v *visit, watch func(ctx context.Context, changed func(
 		if _, _, err := c.resume(v); err != nil || !tell() {
 			stop()
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(refreshEvery):
-		}
+		_ = sleep.For(ctx, refreshEvery) // Once ctx ends, so do the changes.
 	}
 	tell()
 	return nil

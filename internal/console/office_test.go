@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -129,21 +128,11 @@ func (v *visitor) post(path string, form url.Values, headers ...string) apptest.
 
 func (v *visitor) send(method, path, body string, headers ...string) apptest.Response {
 	v.tb.Helper()
-	req, err := http.NewRequestWithContext(v.tb.Context(), method, v.url+"/console"+path, strings.NewReader(body))
-	check(v.tb, err)
-	req.Header.Set("Cookie", v.cookie)
-	for i := 0; i < len(headers); i += 2 {
-		req.Header.Set(headers[i], headers[i+1])
-	}
-	res, err := http.DefaultTransport.RoundTrip(req)
-	check(v.tb, err)
-	defer res.Body.Close()
-	text, err := io.ReadAll(res.Body)
-	check(v.tb, err)
+	res := apptest.Send(v.tb, http.DefaultTransport.RoundTrip, method, v.url+"/console"+path, body, append(headers, "Cookie", v.cookie))
 	if v.cookie == "" {
 		v.cookie, _, _ = strings.Cut(res.Header.Get("Set-Cookie"), ";")
 	}
-	return apptest.Response{Status: res.StatusCode, Header: res.Header, Body: string(text)}
+	return res
 }
 
 // want checks a status, and that the body has each text, or lacks it if that starts with "!".

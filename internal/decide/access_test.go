@@ -2,7 +2,6 @@ package decide_test
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -75,9 +74,7 @@ func excused(p *policy.Policy, reason *pdpv1.Reason) bool {
 	case pdpv1.ReasonCode_REASON_CODE_INVALID_DATA:
 		return strings.HasPrefix(reason.GetMessage(), "data") || strings.HasPrefix(reason.GetMessage(), "arguments")
 	}
-	return slices.ContainsFunc(p.Rules, func(r *policy.Rule) bool {
-		return r.ID == reason.GetRule() && (r.Effect == policy.RequireApproval || r.Effect == policy.Limit)
-	})
+	return failedStepTen(p, reason)
 }
 
 const notes = `

@@ -46,7 +46,9 @@ func TestWhatARuleWouldOverlookIsInvalid(t *testing.T) {
 }
 
 func TestAMissingTenantFieldIsNamedButNotToARemoteCaller(t *testing.T) {
-	refusal := func(r decide.Result) *pdpv1.Refusal { return decide.Refuse(&pdpv1.Decision{Reasons: r.Reasons}, decide.RefusalFacts{}) }
+	refusal := func(r decide.Result) *pdpv1.Refusal {
+		return decide.Refuse(&pdpv1.Decision{Reasons: r.Reasons}, decide.RefusalFacts{})
+	}
 	foreign := sendMail(t, `data: {id: m1, org: globex}`)
 	for _, data := range []string{`{id: m1}`, `{id: m1, org: null}`, `{id: m1, org: ""}`, `{id: m1, org: 7}`} {
 		r := sendMail(t, "data: "+data)

@@ -123,7 +123,7 @@ func TestAlternativesAreExactlyWhatPassesStepsThreeToNine(t *testing.T) {
 			if req.Permission, req.Arguments = other.Name, nil; other.Collection {
 				req.Data = nil
 			}
-			if r := c.evaluate(req); other != result.Permission && (r.Rule != nil || failedStepTen(c.policy, r)) {
+			if r := c.evaluate(req); other != result.Permission && (r.Rule != nil || failedStepTen(c.policy, r.Reasons[0])) {
 				want = append(want, other.Name)
 			}
 		}
@@ -137,8 +137,8 @@ func TestAlternativesAreExactlyWhatPassesStepsThreeToNine(t *testing.T) {
 	})
 }
 
-func failedStepTen(p *policy.Policy, r decide.Result) bool {
-	rule := p.Rule(r.Reasons[0].GetRule())
+func failedStepTen(p *policy.Policy, reason *pdpv1.Reason) bool {
+	rule := p.Rule(reason.GetRule())
 	return rule != nil && (rule.Effect == policy.RequireApproval || rule.Effect == policy.Limit)
 }
 

@@ -6,20 +6,17 @@ import (
 
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
 	"github.com/agentpdp/agentpdp/internal/decide"
-	"github.com/agentpdp/agentpdp/internal/policy"
+	"github.com/agentpdp/agentpdp/internal/decide/decidetest"
 )
 
 func TestARoleInAnotherCaseIsRefused(t *testing.T) {
-	p, err := policy.Parse(policy.File{Name: "policy.yaml", Text: []byte(`
+	p := decidetest.ParsePolicy(t, `
 version: 1
 resources: {post: {actions: {create: {collection: true}}}}
 roles: {contractor: {}, Admin: {}, admin: {}, équipe: {}}
 rules:
   - {id: everyone, effect: allow, permissions: [post.create]}
-  - {id: no-contractors, effect: deny, permissions: [post.create], roles: [contractor]}`)})
-	if err != nil {
-		t.Fatal(err)
-	}
+  - {id: no-contractors, effect: deny, permissions: [post.create], roles: [contractor]}`)
 	for role, refused := range map[string]bool{
 		"Contractor": true, "CONTRACTOR": true, "contractor ": true, "ADMIN": true, "Équipe": true, "e\u0301quipe": true,
 		"Admin": false, "admin": false, "équipe": false, "contractors": false,

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"connectrpc.com/connect/v2"
-	"connectrpc.com/connect/v2/connecthttp"
 
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
 	"github.com/agentpdp/agentpdp/gen/pdp/v1/pdpv1connect"
@@ -62,8 +61,7 @@ func eventually[T any](w *workload, read func() (T, error)) (value T) {
 }
 
 func (w *workload) readTasks() (map[string]string, error) {
-	at, states := w.at(0), map[string]string{}
-	client := pdpv1connect.NewGatewayServiceClient(connect.NewClient(connecthttp.NewTransport(at.admin.HTTP, at.url)))
+	client, states := w.at(0).admin.Gateway, map[string]string{}
 	for req := (&pdpv1.ListTasksRequest{PageSize: 100}); ; {
 		page, err := client.ListTasks(w.t.Context(), req)
 		for _, task := range page.GetTasks() {

@@ -141,26 +141,27 @@ type Response struct {
 // Post sends a body as it is. Headers are names and values in turn; the content type is JSON unless they say otherwise.
 func (c *Client) Post(path, body string, headers ...string) Response {
 	c.tb.Helper()
-	return c.send(http.MethodPost, path, body, append([]string{"Content-Type", "application/json"}, headers...))
+	return Send(c.tb, c.HTTP.Do, http.MethodPost, c.url+path, body, append([]string{"Content-Type", "application/json"}, headers...))
 }
 
 // Get fetches a path.
 func (c *Client) Get(path string, headers ...string) Response {
 	c.tb.Helper()
-	return c.send(http.MethodGet, path, "", headers)
+	return Send(c.tb, c.HTTP.Do, http.MethodGet, c.url+path, "", headers)
 }
 
-func (c *Client) send(method, path, body string, headers []string) Response {
-	c.tb.Helper()
-	req, err := http.NewRequestWithContext(c.tb.Context(), method, c.url+path, bytes.NewBufferString(body))
-	check(c.tb, err)
+// Send makes one request through do, and reads all of the response. Headers are names and values in turn.
+func Send(tb testing.TB, do func(*http.Request) (*http.Response, error), method, url, body string, headers []string) Response {
+	tb.Helper()
+	req, err := http.NewRequestWithContext(tb.Context(), method, url, bytes.NewBufferString(body))
+	check(tb, err)
 	for i := 0; i < len(headers); i += 2 {
 		req.Header.Set(headers[i], headers[i+1])
 	}
-	res, err := c.HTTP.Do(req)
-	check(c.tb, err)
+	res, err := do(req)
+	check(tb, err)
 	defer res.Body.Close()
 	text, err := io.ReadAll(res.Body)
-	check(c.tb, err)
+	check(tb, err)
 	return Response{Status: res.StatusCode, Header: res.Header, Body: string(text)}
 }
