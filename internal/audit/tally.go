@@ -47,14 +47,12 @@ func count(counts map[tallyKey]*Tally, o *chain.Outline) {
 	}
 	key := tallyKey{o.Time.Unix() / 60, xxhash.Sum64(o.Tenant), xxhash.Sum64(actor), xxhash.Sum64(o.Rule), o.Outcome, o.Reason}
 	tally := counts[key]
-	if tally == nil || tally.Tenant != string(o.Tenant) {
-		for ; tally != nil && tally.Tenant != string(o.Tenant); tally = counts[key] {
-			key.tenant++ // No tenant's count may go to another, even by a chosen collision.
-		}
-		if tally == nil {
-			tally = &Tally{time.Unix(key.minute*60, 0).UTC(), string(o.Tenant), string(actor), o.Outcome, o.Reason, string(o.Rule), 0}
-			counts[key] = tally
-		}
+	for ; tally != nil && tally.Tenant != string(o.Tenant); tally = counts[key] {
+		key.tenant++ // No tenant's count may go to another, even by a chosen collision.
+	}
+	if tally == nil {
+		tally = &Tally{time.Unix(key.minute*60, 0).UTC(), string(o.Tenant), string(actor), o.Outcome, o.Reason, string(o.Rule), 0}
+		counts[key] = tally
 	}
 	tally.Count++
 }

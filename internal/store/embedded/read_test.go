@@ -2,7 +2,6 @@ package embedded
 
 import (
 	"errors"
-	"path/filepath"
 	"sync"
 	"testing"
 	"time"
@@ -13,14 +12,10 @@ import (
 func TestStalledReadsAreUnavailableThenReturn(t *testing.T) {
 	// Each read asks the clock inside its transaction, so a clock that blocks stands for a disk that does.
 	stalled := make(chan struct{})
-	s, err := OpenAt(filepath.Join(t.TempDir(), "pdp.db"), func() time.Time {
+	s := openWithClock(t, func() time.Time {
 		<-stalled
 		return time.Now()
 	})
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer s.Close()
 	reads := []func() error{
 		func() error { return s.Ping(t.Context()) },
 		func() error { _, err := s.Get(t.Context(), store.State, "k"); return err },

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"context"
 	"time"
+
+	"github.com/agentpdp/agentpdp/internal/sleep"
 )
 
 const (
@@ -14,17 +16,10 @@ const (
 
 // sweepLoop reclaims the space of expired records and counters. No answer depends on it.
 func (s *Store) sweepLoop(ctx context.Context) {
-	ticker := time.NewTicker(sweepEvery)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ticker.C:
-			// What a failed sweep leaves is taken by the next, and commits report a failing disk.
-			_ = s.sweep(ctx, recordBucket)
-			_ = s.sweep(ctx, counterBucket)
-		case <-ctx.Done():
-			return
-		}
+	for sleep.For(ctx, sweepEvery) == nil {
+		// What a failed sweep leaves is taken by the next, and commits report a failing disk.
+		_ = s.sweep(ctx, recordBucket)
+		_ = s.sweep(ctx, counterBucket)
 	}
 }
 

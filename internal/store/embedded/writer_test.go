@@ -11,9 +11,9 @@ import (
 	"github.com/agentpdp/agentpdp/internal/store"
 )
 
-func openWithClock(t *testing.T, millis *atomic.Int64) *Store {
+func openWithClock(t *testing.T, now func() time.Time) *Store {
 	t.Helper()
-	s, err := OpenAt(filepath.Join(t.TempDir(), "pdp.db"), func() time.Time { return time.UnixMilli(millis.Load()) })
+	s, err := OpenAt(filepath.Join(t.TempDir(), "pdp.db"), now)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -23,7 +23,7 @@ func openWithClock(t *testing.T, millis *atomic.Int64) *Store {
 
 func TestSweepReclaimsOnlyWhatHasExpired(t *testing.T) {
 	var clock atomic.Int64
-	s := openWithClock(t, &clock)
+	s := openWithClock(t, func() time.Time { return time.UnixMilli(clock.Load()) })
 	var tx store.Tx
 	const each = sweepChunk + 1
 	for i := range 2 * each {
@@ -49,7 +49,7 @@ func TestSweepReclaimsOnlyWhatHasExpired(t *testing.T) {
 }
 
 func TestGroupSharesAFailureButNotARefusal(t *testing.T) {
-	s := openWithClock(t, new(atomic.Int64))
+	s := openWithClock(t, time.Now)
 	answers := func(judged, applied error) (error, error) {
 		good := &write{apply: func(view) error { return nil }, done: make(chan error, 1)}
 		bad := &write{judge: func(view) error { return judged }, apply: func(view) error { return applied }, done: make(chan error, 1)}
@@ -65,7 +65,7 @@ func TestGroupSharesAFailureButNotARefusal(t *testing.T) {
 }
 
 func TestStalledWriterIsUnavailable(t *testing.T) {
-	s := openWithClock(t, new(atomic.Int64))
+	s := openWithClock(t, time.Now)
 	stall, err := s.db.Begin(true)
 	if err != nil {
 		t.Fatal(err)

@@ -1,6 +1,7 @@
 package redis
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -93,9 +94,4 @@ func (c Config) minReplicas() int {
 	}
 }
 
-func (c Config) keyPrefix() string {
-	if c.KeyPrefix == "" {
-		return "pdp:"
-	}
-	return c.KeyPrefix
-}
+func (c Config) keyPrefix() string { return cmp.Or(c.KeyPrefix, "pdp:") }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"strconv"
 	"strings"
 	"sync"
@@ -47,9 +48,7 @@ func readSettings(ctx context.Context, master *goredis.Client) (settings, error)
 	if err != nil && !errors.As(err, &refusal) {
 		return nil, err
 	}
-	for name, value := range config {
-		shown[name] = value
-	}
+	maps.Copy(shown, config)
 	return shown, nil
 }
 
