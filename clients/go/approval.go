@@ -38,7 +38,7 @@ func (c *Client) CancelApproval(ctx context.Context, token string) error {
 	return err
 }
 
-// poll waits once for the approval to be settled. Its error tells retry whether, and how soon, to poll again.
+// poll waits once for the approval to stop being pending. Its error tells retry whether, and how soon, to poll again.
 func (c *Client) poll(ctx context.Context, token string) (*Approval, error) {
 	attempt, cancel := context.WithTimeout(ctx, pollWait+c.timeout)
 	defer cancel()

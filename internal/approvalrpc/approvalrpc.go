@@ -45,7 +45,7 @@ func (s *Service) viewer(caller *identity.Caller, req proto.Message) (*approvals
 	return approvals.NewViewer(s.config.Decisions.Policy(), caller), nil
 }
 
-// GetApproval returns one approval, and can wait for it to be settled.
+// GetApproval returns one approval, and can wait until it is no longer pending.
 func (s *Service) GetApproval(ctx context.Context, caller *identity.Caller, req *pdpv1.GetApprovalRequest) (*pdpv1.GetApprovalResponse, error) {
 	v, err := s.viewer(caller, req)
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/agentpdp/agentpdp/internal/sleep"
 	"github.com/agentpdp/agentpdp/internal/store"
 )
 
@@ -19,14 +20,7 @@ const (
 // sweepEverySecond announces expiries and deletes old approvals. No decision depends on it, because State checks the expiry
 // time whenever an approval is read.
 func (s *Service) sweepEverySecond(ctx context.Context) {
-	ticker := time.NewTicker(time.Second)
-	defer ticker.Stop()
-	for tick := 0; ; tick++ {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
+	for tick := 0; sleep.For(ctx, time.Second) == nil; tick++ {
 		more, err := s.sweep(ctx)
 		for more && err == nil {
 			more, err = s.sweep(ctx)

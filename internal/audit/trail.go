@@ -18,6 +18,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/audit/chain"
 	"github.com/agentpdp/agentpdp/internal/audit/journal"
 	"github.com/agentpdp/agentpdp/internal/secret"
+	"github.com/agentpdp/agentpdp/internal/sleep"
 	"github.com/agentpdp/agentpdp/internal/store"
 )
 
@@ -89,25 +90,14 @@ func Open(config Config) (*Trail, error) {
 		cancel()
 		running.Wait()
 	}
-	running.Go(func() { every(ctx, syncEvery, t.sync) })
-	running.Go(func() { every(ctx, shipEvery, func() { t.shipOnTime(ctx) }) })
-	running.Go(func() { every(ctx, 10*time.Second, t.recordFailures) })
+	running.Go(func() { sleep.Every(ctx, syncEvery, t.sync) })
+	running.Go(func() { sleep.Every(ctx, shipEvery, func() { t.shipOnTime(ctx) }) })
+	running.Go(func() { sleep.Every(ctx, 10*time.Second, t.recordFailures) })
 	return t, nil
 }
 
 // syncEvery leaves a sync time to finish within the 100 ms that bound a loss of power.
 const syncEvery = 80 * time.Millisecond
-
-func every(ctx context.Context, period time.Duration, do func()) {
-	for ticker := time.NewTicker(period); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-			do()
-		}
-	}
-}
 
 func (t *Trail) sync() {
 	if err := t.journal.Sync(); err != nil {

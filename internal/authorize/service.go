@@ -20,6 +20,7 @@ import (
 	"github.com/agentpdp/agentpdp/internal/identity/tokens"
 	"github.com/agentpdp/agentpdp/internal/policy"
 	"github.com/agentpdp/agentpdp/internal/secret"
+	"github.com/agentpdp/agentpdp/internal/sleep"
 	"github.com/agentpdp/agentpdp/internal/store"
 	"github.com/agentpdp/agentpdp/internal/telemetry"
 )
@@ -81,14 +82,8 @@ func (s *Service) Run(ctx context.Context) {
 	defer running.Wait()
 	running.Go(func() { s.approvals.Run(ctx) })
 	running.Go(func() { s.revocations.Run(ctx) })
-	for ticker := time.NewTicker(time.Minute); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-			_ = budgets.Sweep(ctx, s.config.Store, s.config.Now()) // If it fails, the next sweep removes the expired counters.
-		}
-	}
+	// If a sweep fails, the next one removes the expired counters.
+	sleep.Every(ctx, time.Minute, func() { _ = budgets.Sweep(ctx, s.config.Store, s.config.Now()) })
 }
 
 // Now returns the time that decisions see.

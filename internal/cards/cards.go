@@ -23,25 +23,10 @@ type Skill struct {
 
 type members map[string]*structpb.Value
 
-// object and list make a value's three parts in one allocation, since a card has thousands.
-func object(m members) *structpb.Value {
-	v := new(struct {
-		value structpb.Value
-		kind  structpb.Value_StructValue
-		inner structpb.Struct
-	})
-	v.value.Kind, v.kind.StructValue, v.inner.Fields = &v.kind, &v.inner, m
-	return &v.value
-}
+func object(m members) *structpb.Value { return structpb.NewStructValue(&structpb.Struct{Fields: m}) }
 
 func list(items ...*structpb.Value) *structpb.Value {
-	v := new(struct {
-		value structpb.Value
-		kind  structpb.Value_ListValue
-		inner structpb.ListValue
-	})
-	v.value.Kind, v.kind.ListValue, v.inner.Values = &v.kind, &v.inner, items
-	return &v.value
+	return structpb.NewListValue(&structpb.ListValue{Values: items})
 }
 
 func text(s string) *structpb.Value { return structpb.NewStringValue(s) }

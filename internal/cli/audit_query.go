@@ -16,6 +16,7 @@ import (
 	pdp "github.com/agentpdp/agentpdp/clients/go"
 	pdpv1 "github.com/agentpdp/agentpdp/gen/pdp/v1"
 	"github.com/agentpdp/agentpdp/internal/audit/report"
+	"github.com/agentpdp/agentpdp/internal/sleep"
 	"github.com/agentpdp/agentpdp/internal/visible"
 )
 
@@ -127,10 +128,7 @@ func followAudit(cmd *cobra.Command, client *pdp.Client, q *pdpv1.QueryAuditRequ
 			fmt.Fprintln(cmd.ErrOrStderr(), "Lost the server; trying again.")
 			connected = false
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(500 * time.Millisecond):
-		}
+		_ = sleep.For(ctx, 500*time.Millisecond) // If ctx ends, the next attempt returns at once.
 	}
 }
 

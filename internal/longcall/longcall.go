@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/agentpdp/agentpdp/internal/identity"
+	"github.com/agentpdp/agentpdp/internal/sleep"
 )
 
 // renewEvery bounds how long a long-poll or a stream outlasts its credential.
@@ -51,18 +52,13 @@ func (t *Tracker) WhileValid(ctx context.Context, caller *identity.Caller, call 
 
 // Run checks the caller of each call in progress at intervals, until ctx ends.
 func (t *Tracker) Run(ctx context.Context) {
-	for ticker := time.NewTicker(renewEvery); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
+	sleep.Every(ctx, renewEvery, func() {
 		t.mu.Lock()
+		defer t.mu.Unlock()
 		for c := range t.calls {
 			if _, err := t.renew(c.caller); err != nil {
 				c.end(err)
 			}
 		}
-		t.mu.Unlock()
-	}
+	})
 }

@@ -15,3 +15,15 @@ func For(ctx context.Context, d time.Duration) error {
 		return ctx.Err()
 	}
 }
+
+// Every calls do at the end of each period, until ctx ends.
+func Every(ctx context.Context, period time.Duration, do func()) {
+	for ticks := time.Tick(period); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticks:
+			do()
+		}
+	}
+}

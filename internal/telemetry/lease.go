@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/agentpdp/agentpdp/internal/audit"
+	"github.com/agentpdp/agentpdp/internal/sleep"
 	"github.com/agentpdp/agentpdp/internal/store"
 )
 
@@ -76,16 +77,11 @@ func (l *lease) while(ctx context.Context, work func(ctx context.Context, cursor
 	ctx, end := context.WithCancelCause(ctx)
 	var renewing sync.WaitGroup
 	renewing.Go(func() {
-		for ticker := time.NewTicker(renewEvery); ; {
-			select {
-			case <-ctx.Done():
-				return
-			case <-ticker.C:
-				if err := l.commit(ctx, false, hold); err != nil {
-					end(err)
-				}
+		sleep.Every(ctx, renewEvery, func() {
+			if err := l.commit(ctx, false, hold); err != nil {
+				end(err)
 			}
-		}
+		})
 	})
 	cursor, _, err := l.read(ctx, cursorKey)
 	if err == nil {
