@@ -81,7 +81,7 @@ var (
 
 // ApprovalServiceClient is a client for the pdp.v1.ApprovalService service.
 type ApprovalServiceClient interface {
-	// GetApproval returns one approval, and can wait for it to be settled.
+	// GetApproval returns one approval, and can wait until it is no longer pending.
 	GetApproval(context.Context, *v1.GetApprovalRequest) (*v1.GetApprovalResponse, error)
 	// ListApprovals returns the approvals that the caller may see, newest first.
 	ListApprovals(context.Context, *v1.ListApprovalsRequest) (*v1.ListApprovalsResponse, error)
@@ -122,7 +122,7 @@ func (s ApprovalServiceWatchApprovalsClientStream) Close() error {
 
 // ApprovalServiceHandler is an implementation of the pdp.v1.ApprovalService service.
 type ApprovalServiceHandler interface {
-	// GetApproval returns one approval, and can wait for it to be settled.
+	// GetApproval returns one approval, and can wait until it is no longer pending.
 	GetApproval(context.Context, *v1.GetApprovalRequest) (*v1.GetApprovalResponse, error)
 	// ListApprovals returns the approvals that the caller may see, newest first.
 	ListApprovals(context.Context, *v1.ListApprovalsRequest) (*v1.ListApprovalsResponse, error)

@@ -1030,14 +1030,14 @@ export const VerdictSchema: GenEnum<Verdict, VerdictJson> = /*@__PURE__*/
   enumDesc(file_pdp_v1_approval, 1);
 
 /**
- * ApprovalService shows and settles approvals. An approval is visible to the key that asked, its subject, its eligible
+ * ApprovalService shows and resolves approvals. An approval is visible to the key that asked, its subject, its eligible
  * approvers and `audit`; to others it is `not_found`.
  *
  * @generated from service pdp.v1.ApprovalService
  */
 export const ApprovalService: GenService<{
   /**
-   * GetApproval returns one approval, and can wait for it to be settled.
+   * GetApproval returns one approval, and can wait until it is no longer pending.
    *
    * @generated from rpc pdp.v1.ApprovalService.GetApproval
    */

@@ -32,12 +32,12 @@ if TYPE_CHECKING:
 
 class ApprovalService(Protocol):
     """
-    ApprovalService shows and settles approvals. An approval is visible to the key that asked, its subject, its eligible
+    ApprovalService shows and resolves approvals. An approval is visible to the key that asked, its subject, its eligible
     approvers and `audit`; to others it is `not_found`.
     """
     async def get_approval(self, request: GetApprovalRequest, ctx: RequestContext[GetApprovalRequest, GetApprovalResponse], /) -> GetApprovalResponse:
         """
-        GetApproval returns one approval, and can wait for it to be settled.
+        GetApproval returns one approval, and can wait until it is no longer pending.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -153,7 +153,7 @@ class ApprovalServiceASGIApplication(ConnectASGIApplication[ApprovalService]):
 
 class ApprovalServiceClient(ConnectClient):
     """
-    ApprovalService shows and settles approvals. An approval is visible to the key that asked, its subject, its eligible
+    ApprovalService shows and resolves approvals. An approval is visible to the key that asked, its subject, its eligible
     approvers and `audit`; to others it is `not_found`.
     """
     async def get_approval(
@@ -164,7 +164,7 @@ class ApprovalServiceClient(ConnectClient):
         timeout_ms: int | None = None,
     ) -> GetApprovalResponse:
         """
-        GetApproval returns one approval, and can wait for it to be settled.
+        GetApproval returns one approval, and can wait until it is no longer pending.
         """
         return await self.execute_unary(
             request=request,
@@ -274,12 +274,12 @@ class ApprovalServiceClient(ConnectClient):
 
 class ApprovalServiceSync(Protocol):
     """
-    ApprovalService shows and settles approvals. An approval is visible to the key that asked, its subject, its eligible
+    ApprovalService shows and resolves approvals. An approval is visible to the key that asked, its subject, its eligible
     approvers and `audit`; to others it is `not_found`.
     """
     def get_approval(self, request: GetApprovalRequest, ctx: RequestContext[GetApprovalRequest, GetApprovalResponse], /) -> GetApprovalResponse:
         """
-        GetApproval returns one approval, and can wait for it to be settled.
+        GetApproval returns one approval, and can wait until it is no longer pending.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -393,7 +393,7 @@ class ApprovalServiceWSGIApplication(ConnectWSGIApplication):
 
 class ApprovalServiceClientSync(ConnectClientSync):
     """
-    ApprovalService shows and settles approvals. An approval is visible to the key that asked, its subject, its eligible
+    ApprovalService shows and resolves approvals. An approval is visible to the key that asked, its subject, its eligible
     approvers and `audit`; to others it is `not_found`.
     """
     def get_approval(
@@ -404,7 +404,7 @@ class ApprovalServiceClientSync(ConnectClientSync):
         timeout_ms: int | None = None,
     ) -> GetApprovalResponse:
         """
-        GetApproval returns one approval, and can wait for it to be settled.
+        GetApproval returns one approval, and can wait until it is no longer pending.
         """
         return self.execute_unary(
             request=request,
