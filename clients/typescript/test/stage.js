@@ -45,8 +45,11 @@ export async function startStage() {
   const sha256 = (text) => createHash("sha256").update(text).digest("hex");
   const write = (name, value) => writeFileSync(join(dir, name), JSON.stringify(value));
   write("keys.json", { keys: [{ ...publicKey.export({ format: "jwk" }), kid: "k", alg: "ES256" }] });
-  const policy = readFileSync(join(root, "examples/agents/policy.yaml"), "utf8");
-  writeFileSync(join(dir, "policy.yaml"), policy.replace("  authorId:", "  flags: {}\n        authorId:") + moreRules);
+  // A post has one more field here, and publishing takes arguments of any name.
+  const policy = readFileSync(join(root, "examples/agents/policy.yaml"), "utf8")
+    .replace("  authorId:", "  flags: {}\n        authorId:")
+    .replace("required: [postId],", "required: [postId], additionalProperties: true,");
+  writeFileSync(join(dir, "policy.yaml"), policy + moreRules);
   const serve = (listen) => {
     write("pdp.yaml", {
       listen,
