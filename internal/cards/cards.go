@@ -23,10 +23,25 @@ type Skill struct {
 
 type members map[string]*structpb.Value
 
-func object(m members) *structpb.Value { return structpb.NewStructValue(&structpb.Struct{Fields: m}) }
+// object and list make a value's three parts in one allocation, since a card has thousands.
+func object(m members) *structpb.Value {
+	v := new(struct {
+		value structpb.Value
+		kind  structpb.Value_StructValue
+		inner structpb.Struct
+	})
+	v.value.Kind, v.kind.StructValue, v.inner.Fields = &v.kind, &v.inner, m
+	return &v.value
+}
 
 func list(items ...*structpb.Value) *structpb.Value {
-	return structpb.NewListValue(&structpb.ListValue{Values: items})
+	v := new(struct {
+		value structpb.Value
+		kind  structpb.Value_ListValue
+		inner structpb.ListValue
+	})
+	v.value.Kind, v.kind.ListValue, v.inner.Values = &v.kind, &v.inner, items
+	return &v.value
 }
 
 func text(s string) *structpb.Value { return structpb.NewStringValue(s) }
