@@ -111,8 +111,12 @@ func TestURLsAreReadAsNodeReadsThem(t *testing.T) {
 }
 
 // The only commands that a generated line can find are the functions p and q. They record their words and succeed.
+// Each record gets a new file, because the commands of a pipeline run at once and bash writes one line at a time.
 const recorders = `PATH=/nonexistent
-record() { line=; for word; do line="$line<$word>"; done; printf '%s\0' "$line" >> "$LOG"; }
+record() {
+	line=; for word; do line="$line<$word>"; done
+	n=1; until (set -C; printf '%s' "$line" > "$LOG/$n") 2>/dev/null; do n=$((n+1)); [ $n -lt 100 ] || return; done
+}
 p() { record p "$@"; }
 q() { record q "$@"; }
 `
@@ -159,7 +163,7 @@ func TestCommandLinesAreReadAsShellsRunThem(t *testing.T) {
 // runLine runs a line in a new folder, and returns the commands that ran and the files that are then there, both sorted.
 func runLine(t *testing.T, shell, text string) (ran, files []string) {
 	t.Helper()
-	dir, log := t.TempDir(), filepath.Join(t.TempDir(), "log")
+	dir, log := t.TempDir(), t.TempDir()
 	if err := os.WriteFile(filepath.Join(dir, "in"), nil, 0o600); err != nil {
 		t.Fatal(err)
 	}
@@ -168,7 +172,15 @@ func runLine(t *testing.T, shell, text string) (ran, files []string) {
 	if output, err := command.CombinedOutput(); err != nil {
 		t.Errorf("%s on %q: %v: %s", shell, text, err, output)
 	}
-	recorded, _ := os.ReadFile(log) // There is none if nothing ran.
+	records, _ := filepath.Glob(filepath.Join(log, "*")) // The pattern is valid.
+	for _, name := range records {
+		record, err := os.ReadFile(name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		ran = append(ran, string(record))
+	}
+	slices.Sort(ran)
 	entries, err := os.ReadDir(dir)
 	if err != nil {
 		t.Fatal(err)
@@ -176,5 +188,5 @@ func runLine(t *testing.T, shell, text string) (ran, files []string) {
 	for _, entry := range entries {
 		files = append(files, entry.Name())
 	}
-	return slices.Sorted(strings.SplitSeq(strings.TrimSuffix(string(recorded), "\x00"), "\x00")), files
+	return ran, files
 }
