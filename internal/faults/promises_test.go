@@ -119,7 +119,8 @@ func (h *history) recordedOnce() (problems []string) {
 
 func ended(state string) bool { return state == "completed" || state == "failed" }
 
-// tasksEnd checks that each message made one task at most, which ended, and reached the upstream once at most.
+// tasksEnd checks that every task ended, and that each message reached the upstream once at most. A message can have a
+// second task only if one of the two failed, because a task that the store does not confirm fails and frees its message id.
 func (h *history) tasksEnd() (problems []string) {
 	taskOf := map[string]string{}
 	for _, c := range h.calls {
@@ -127,14 +128,16 @@ func (h *history) tasksEnd() (problems []string) {
 			continue
 		}
 		switch earlier := taskOf[c.key]; {
-		case earlier != "" && earlier != c.task:
+		case earlier != "" && earlier != c.task && h.tasks[c.task] != "failed":
 			problems = append(problems, fmt.Sprintf("message %s made two tasks", c.key))
 		case h.tasks[c.task] == "":
 			problems = append(problems, fmt.Sprintf("a task is gone: %+v", c))
 		case h.tasks[c.task] == "completed" && h.delivered[c.key] == 0:
 			problems = append(problems, fmt.Sprintf("a task was completed and never sent: %+v", c))
 		}
-		taskOf[c.key] = c.task
+		if h.tasks[c.task] != "failed" {
+			taskOf[c.key] = c.task
+		}
 	}
 	for task, state := range h.tasks {
 		if !ended(state) {
