@@ -84,7 +84,7 @@ func (r *recorder) add(ctx context.Context, d *draft) {
 	}
 	if d.approvalChange != "" {
 		r.service.config.Telemetry.ApprovalChanged(ctx, d.approvalChange)
-		transition := approvalRecord(d.approval, d.approvalChange, req.caller)
+		transition := d.approval.AuditRecord(d.approvalChange, req.caller)
 		transition.DecisionId, transition.TraceId = decision.GetId(), r.traceID
 		r.batch.Add(transition)
 	}
@@ -139,32 +139,11 @@ func addRefusal(d *draft) {
 	decision.Refusal = decide.Refuse(decision, facts)
 }
 
-// approvalRecord returns the audit record of a change. a is the approval after the change, and by is nil for an expiry.
-func approvalRecord(a *approvals.Record, change approvals.Change, by *identity.Caller) *pdpv1.AuditRecord {
-	record := &pdpv1.AuditRecord{
-		Kind: pdpv1.AuditKind_AUDIT_KIND_APPROVAL, Event: string(change), ApprovalToken: a.Token, ApprovalRules: a.RuleIDs(),
-		Subject: &pdpv1.Subject{Id: a.Subject, Tenant: a.Tenant}, Permission: a.Permission, Instance: a.Instance,
-	}
-	record.Actor, record.Delegation = a.Delegation()
-	for _, v := range a.Verdicts {
-		if v.Approves {
-			record.Approvers = append(record.Approvers, v.Approver)
-		}
-	}
-	if change == approvals.ChangeSigned || change == approvals.ChangeApproved || change == approvals.ChangeRejected {
-		record.Detail = a.Verdicts[len(a.Verdicts)-1].Comment
-	}
-	if by != nil {
-		record.Caller = by.Name()
-	}
-	return record
-}
-
 // recordChange records a change to an approval that no decision made. It is recorded even if the journal is full. That is
 // safe because an approving verdict is refused beforehand in that case, and every other change only takes something away.
 func (s *Service) recordChange(ctx context.Context, a *approvals.Record, change approvals.Change, by *identity.Caller) error {
 	s.config.Telemetry.ApprovalChanged(ctx, change)
-	record := approvalRecord(a, change, by)
+	record := a.AuditRecord(change, by)
 	record.TraceId = telemetry.TraceID(ctx)
 	return s.config.Audit.Force(record)
 }
